@@ -1,0 +1,1 @@
+"""A query planner for the context of long-running LLM agents."""
