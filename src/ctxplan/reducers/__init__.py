@@ -5,7 +5,21 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from ctxplan.core.tokens import estimate
-from ctxplan.reducers import log
+from ctxplan.reducers import (
+    blob,
+    build,
+    diff,
+    html,
+    listing,
+    log,
+    outline,
+    prose,
+    sarif,
+    search,
+    snapshot,
+    table,
+    testruns,
+)
 from ctxplan.reducers.difference import difference
 from ctxplan.reducers.outcome import outcome
 from ctxplan.reducers.sample import Sample, sample
@@ -28,7 +42,21 @@ class Reducer(Struct, frozen=True):
 
 
 # The first to recognise an output takes it.
-REDUCERS = (Reducer("log", log.recognise, log.shrink),)
+REDUCERS = (
+    Reducer("sarif", sarif.recognise, sarif.shrink, quotes_code=True),
+    Reducer("json", outline.recognise, outline.shrink, quotes_code=True),
+    Reducer("html", html.recognise, html.shrink, quotes_code=True),
+    Reducer("snapshot", snapshot.recognise, snapshot.shrink, quotes_code=True),
+    Reducer("diff", diff.recognise, diff.shrink, quotes_code=True),
+    Reducer("tests", testruns.recognise, testruns.shrink, quotes_code=True),
+    Reducer("build", build.recognise, build.shrink, quotes_code=True),
+    Reducer("search", search.recognise, search.shrink, quotes_code=True),
+    Reducer("blob", blob.recognise, blob.shrink),
+    Reducer("listing", listing.recognise, listing.shrink),
+    Reducer("table", table.recognise, table.shrink),
+    Reducer("text", prose.recognise, prose.shrink),
+    Reducer("log", log.recognise, log.shrink),
+)
 
 
 def classify(text: str, origin: Origin) -> str:
@@ -57,5 +85,7 @@ def _choose(text: str, origin: Origin) -> Reducer | None:
     if was_read(origin, len(text)):
         return None
     seen = sample(text)
+    if search.is_excerpt(seen):
+        return None
     reducer = next(reducer for reducer in REDUCERS if reducer.recognise(seen))
     return None if not reducer.quotes_code and looks_like_source(seen) else reducer

@@ -30,10 +30,15 @@ def keep_errors(sheet: Sheet) -> None:
     found = sheet.find(ERROR)
     errors = list(from_both_ends(sheet.distinct(found)))
     sheet.keep(errors, 0.6)
-    frames = sheet.distinct(n for n in reversed(sheet.find(_FRAME)) if not _LIBRARY.search(sheet.lines[n]))
-    sheet.keep(around(frames, 0, 1), 0.25)
+    keep_frames(sheet)
     sheet.keep(around(errors, 2, 4), 0.3)
     sheet.keep(from_both_ends(found), 0.1)
+
+
+def keep_frames(sheet: Sheet) -> None:
+    """The frames of Python tracebacks that lie in the user's own code, innermost first."""
+    frames = sheet.distinct(n for n in reversed(sheet.find(_FRAME)) if not _LIBRARY.search(sheet.lines[n]))
+    sheet.keep(around(frames, 0, 1), 0.25)
 
 
 def keep_variety(sheet: Sheet) -> None:

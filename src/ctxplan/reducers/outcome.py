@@ -2,6 +2,7 @@
 
 import re
 
+from ctxplan.reducers import diff, search
 from ctxplan.reducers.sample import sample
 from ctxplan.reducers.signs import ERROR, EXIT_STATUS, TEST_SUMMARY
 from ctxplan.reducers.source import looks_like_source
@@ -11,8 +12,9 @@ from ctxplan.reducers.wrappers import Output, unwrap
 LENGTH = 160
 _END = 4000
 _FAILING = re.compile(r"FAIL|\b[1-9]\d* (?:fail|error)|Interrupted")
+# Numbered source, search hits and diffs mention errors without reporting one.
 _QUOTED = re.compile(
-    r"[+>-]? *(?:\d+[\t:→-]|\S+[:-]\d+[:-](?!\d| (?:fatal )?error))|[+-](?!--)|\s*(?:except|raise|class) "
+    r" *\d+[\t→]|\d+[:-](?!\d)|[^\s:]+:\d+:(?![\d ])|\S+\.\w+-\d+-|[+-](?!--)|\s*(?:except|raise|class) "
 )
 
 
@@ -50,9 +52,13 @@ def _summary(text: str) -> str:
 
 def _error(text: str, failed: bool) -> str:
     lines = (_line_at(text, match.start()) for match in ERROR.finditer(text))
-    errors = [line.strip() for line in lines if not _QUOTED.match(line) or (".go:" in line[:200] and failed)]
-    if not errors or (not failed and looks_like_source(sample(text))):
+    errors = [line.strip() for line in lines if not _QUOTED.match(line)]
+    if not errors:
         return ""
+    if not failed:
+        seen = sample(text)
+        if looks_like_source(seen) or seen.numbered or search.recognise(seen) or diff.recognise(seen):
+            return ""
     return errors[-1] if "\nTraceback (" in text else errors[0]
 
 

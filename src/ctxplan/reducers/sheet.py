@@ -25,6 +25,7 @@ class Sheet:
         self.text = plain(text).removesuffix("\n")
         self.lines = self.text.split("\n")
         self.budget, self.origin, self.first_line = budget, origin, first_line
+        self.counted = True  # False for derived text, whose line numbers are not the original's
         self.kept: dict[int, str] = {}
         self.spent = MARKER_TOKENS
         long_lines = sum(len(line) > _LONG for line in self.lines)
@@ -74,7 +75,7 @@ class Sheet:
             if self.spent >= limit:
                 break
             if index not in self.kept and 0 <= index < len(self.lines) and not self._inside_blob(index):
-                self.kept[index] = line = clip(without_blobs(self.lines[index]), self.width, self.first_line + index)
+                self.kept[index] = line = clip(without_blobs(self.lines[index]), self.width)
                 self.spent += estimate(line) + 1 + MARKER_TOKENS * (self._open(index - 1) + self._open(index + 1) - 1)
 
     def keep_ends(self, head: float, tail: float) -> None:
@@ -99,6 +100,8 @@ class Sheet:
     def marker(self, start: int, stop: int, note: str = "", verb: str = "omitted") -> str:
         first, last = self.first_line + start, self.first_line + stop - 1
         span = f"line {first}" if first == last else f"lines {first}-{last}"
+        if not self.counted:
+            span = "text"
         return f"[… {span} {verb}{': ' if note else ''}{note}]"
 
     def _open(self, index: int) -> bool:
@@ -108,7 +111,7 @@ class Sheet:
         return index > 0 and is_encoded_row(self.lines[index]) and is_encoded_row(self.lines[index - 1])
 
 
-def clip(line: str, tokens: int, number: int) -> str:
+def clip(line: str, tokens: int) -> str:
     """A line cut to about this many tokens, with both its ends."""
     if len(line) <= tokens:
         return line
@@ -117,7 +120,7 @@ def clip(line: str, tokens: int, number: int) -> str:
     if len(line) <= room + 80:
         return line
     head, tail = room * 3 // 4, room // 4
-    return f"{line[:head]}[… {len(line) - head - tail} characters of line {number} omitted]{line[len(line) - tail :]}"
+    return f"{line[:head]}[… {len(line) - head - tail} characters omitted]{line[len(line) - tail :]}"
 
 
 def from_both_ends(indexes: Sequence[int]) -> Iterable[int]:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from ctxplan.reducers.types import Wrapper
 
 _OUTPUT_KEYS = ("output", "output_head", "output_tail", "stdout", "stderr", "content", "text", "result", "results")
+_DECODER = msgspec.json.Decoder(float_hook=msgspec.Raw)  # a decimal keeps its exact digits
 _FRAME = 2000  # a wrapper's opening and closing each lie within this many characters
 _OPENING = re.compile(
     r"<\w+>(?:.*\n){0,20}?(?:</\w+>)?<(?:output|output_head|stdout|content)>\n"
@@ -49,7 +50,7 @@ def readable(text: str) -> str:
 def parse_json(text: str) -> Any:
     """The value of a JSON text, or None if it is not one."""
     try:
-        return msgspec.json.decode(text)
+        return _DECODER.decode(text)
     except (ValueError, RecursionError, msgspec.DecodeError):
         return None
 

@@ -1,0 +1,108 @@
+"""JSON: the same shape, compactly, with the first items of each list, any that failed, and the ids of the rest."""
+
+import re
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ctxplan.core.tokens import estimate
+from ctxplan.reducers import log
+from ctxplan.reducers.encoded import without_blobs
+from ctxplan.reducers.sample import Sample
+from ctxplan.reducers.sheet import Sheet
+from ctxplan.reducers.wrappers import parse_json
+
+_OPENING = re.compile(r'\s*(?:\{\s*"|\[\s*(?:[\[{"]|-?[\d.]+\s*,))')
+_JSON_LINES = re.compile(r"\}\n\{")
+_NAMING = ("id", "key", "number", "name", "path", "title", "url")
+_STATUS = ("status", "state", "level", "severity", "conclusion", "outcome")
+_BAD = frozenset(["error", "failed", "failure", "fatal", "critical"])
+_VITAL = frozenset(["error", "errors", "message", "status", "total", "count", "next", "next_cursor", "nextCursor"])
+
+
+class Limits(Struct, frozen=True):
+    items: int
+    characters: int
+    depth: int
+
+
+_STEPS = (
+    *(Limits(1, 60, depth) for depth in (1, 2, 3, 4, 6)),
+    *(Limits(items, 100, 12) for items in (1, 2, 3, 4, 5, 7, 10, 14, 20, 30, 45, 70, 100, 200, 400)),
+)
+
+
+def recognise(sample: Sample) -> bool:
+    return bool(_OPENING.match(sample.text)) and not sample.numbered and not _JSON_LINES.search(sample.text)
+
+
+def shrink(sheet: Sheet) -> str:
+    value = parse_json(sheet.text)
+    if value is None:
+        return log.shrink(sheet)
+    marker = sheet.marker(0, len(sheet.lines), verb='outlined; "…" marks each omission')
+    limits, best = _STEPS[0], _encode(value, _STEPS[0])
+    for step in _STEPS[1:]:
+        if estimate(text := _encode(value, step)) > sheet.budget - 20:
+            break
+        limits, best = step, text
+    while limits.characters < sheet.budget * 4:
+        limits = Limits(limits.items, limits.characters * 3 // 2, limits.depth)
+        if (text := _encode(value, limits)) == best or estimate(text) > sheet.budget - 20:
+            break
+        best = text
+    return f"{marker}\n{best}" if estimate(best) < 1.5 * sheet.budget else log.shrink(sheet)
+
+
+def _encode(value: Any, limits: Limits) -> str:
+    return msgspec.json.encode(_outline(value, limits, 0)).decode()
+
+
+def _outline(value: Any, limits: Limits, depth: int) -> Any:
+    if isinstance(value, str):
+        return _string(value, limits.characters)
+    if not isinstance(value, dict | list) or not value:
+        return value
+    if depth >= limits.depth:
+        return f"… {len(value)} {'keys' if isinstance(value, dict) else 'items'}"
+    return _object(value, limits, depth + 1) if isinstance(value, dict) else _array(value, limits, depth + 1)
+
+
+def _string(text: str, characters: int) -> str:
+    if len(text) <= characters + 30 or (len(text) < 300 and " " not in text):  # half a URL or id is no use
+        return text
+    rest = len(text) - characters
+    return without_blobs(text[:characters]) + f"[… {rest} more characters]"
+
+
+def _object(value: dict[str, Any], limits: Limits, depth: int) -> dict[str, Any]:
+    keys = [*islice(value, 20 + 4 * limits.items), *sorted(_VITAL.intersection(value))]
+    shown = {_string(key, 200): _outline(value[key], limits, depth) for key in keys}
+    return shown | {"…": f"{len(value) - len(shown)} more keys"} if len(value) > len(shown) else shown
+
+
+def _array(items: list[Any], limits: Limits, depth: int) -> list[Any]:
+    first = limits.items * (1 if isinstance(items[0], dict | list) else 5)
+    failed = islice((n for n in range(first, min(len(items), 50_000)) if _failed(items[n])), limits.items + 2)
+    shown, start = [], 0
+    for stop in [*range(min(first, len(items))), *failed, len(items)]:
+        if stop > start:
+            shown.append(f"… {stop - start} more items{_names(items, start, min(stop, start + 10 * first), stop)}")
+        shown += [_outline(item, limits, depth) for item in items[stop : stop + 1]]
+        start = stop + 1
+    return shown
+
+
+def _failed(item: Any) -> bool:
+    if not isinstance(item, dict):
+        return False
+    return bool(item.get("error")) or any(str(item[key])[:9].lower() in _BAD for key in _STATUS if key in item)
+
+
+def _names(items: list[Any], start: int, stop: int, end: int) -> str:
+    key = next((key for key in _NAMING if isinstance(items[start], dict) and key in items[start]), None)
+    found = (item.get(key) for item in items[start:stop] if isinstance(item, dict))
+    names = [_string(str(name), 60) for name in found if isinstance(name, str | int)]
+    return f", with {key}: {', '.join(names)}{', …' if stop < end else ''}" if names else ""
