@@ -5,6 +5,7 @@ import threading
 import anthropic
 import openai
 import pytest
+from google import genai
 
 from ctxplan.testing import Emulator, Failure, ToolCall, Turn
 
@@ -22,6 +23,10 @@ def claude(url):
 
 def gpt(url):
     return openai.OpenAI(base_url=f"{url}/v1", api_key="dummy", max_retries=0, _strict_response_validation=True)
+
+
+def gemini(url):
+    return genai.Client(api_key="dummy", vertexai=False, http_options={"base_url": url})
 
 
 @streamed_or_not
@@ -84,6 +89,73 @@ def test_chat(streamed):
     check_second_prompt(emulator, ["tool", "system", "user", "assistant"])
 
 
+@streamed_or_not
+@pytest.mark.parametrize("stored", [False, True])
+def test_responses(streamed, stored):
+    emulator = Emulator(SCRIPT)
+    request = {
+        "model": "gpt-6.3-astra",
+        "instructions": SYSTEM,
+        "tools": [{"type": "function", "name": "bash", "parameters": SCHEMA, "strict": False}],
+        "reasoning": {"summary": "auto"},
+    }
+
+    def send(*items, **options):
+        if not streamed:
+            return client.responses.create(**request, input=items, store=stored, **options)
+        with client.responses.stream(**request, input=items, store=stored, **options) as stream:
+            events = list(stream)
+        assert [event.sequence_number for event in events] == list(range(len(events)))
+        return events[-1].response
+
+    with emulator.serve() as url, gpt(url) as client:
+        counted = client.responses.input_tokens.count(**request, input=[ASK])
+        first = send(ASK)
+        results = [{"type": "function_call_output", "call_id": c.call_id, "output": "a.py"} for c in first.output[2:]]
+        second = send(*results, previous_response_id=first.id) if stored else send(ASK, *first.output, *results)
+        third = send(ASK)
+
+    assert (first.output_text, first.output[2].arguments) == ("Looking around.", '{"command":"ls é"}')
+    assert (second.status, third.incomplete_details.reason) == ("completed", "max_output_tokens")
+    assert counted.input_tokens == first.usage.input_tokens == second.usage.input_tokens_details.cached_tokens
+    check_second_prompt(emulator, ["tool", "system", "user", "thinking", "assistant"])
+
+
+def test_custom_calls_and_compaction_stream():
+    emulator = Emulator([Turn(calls=[ToolCall("exec", "run()", custom=True, namespace="functions")])])
+    with emulator.serve() as url, gpt(url) as client:
+        with client.responses.stream(model="gpt-6.3-astra", input=[ASK]) as stream:
+            call = stream.get_final_response().output[-1]
+        with client.responses.stream(model="gpt-6.3-astra", input=[ASK, {"type": "compaction_trigger"}]) as stream:
+            compacted = stream.get_final_response().output
+    assert (call.type, call.namespace, call.input) == ("custom_tool_call", "functions", "run()")
+    assert [item.type for item in compacted] == ["compaction"]
+
+
+@streamed_or_not
+def test_gemini(streamed):
+    emulator = Emulator(SCRIPT)
+    config = {"system_instruction": SYSTEM, "tools": [{"function_declarations": [{"name": "bash"}]}]}
+
+    def send(message):
+        return list(chat.send_message_stream(message)) if streamed else [chat.send_message(message)]
+
+    with emulator.serve() as url, gemini(url) as client:
+        counted = client.models.count_tokens(model="gemini-3.8-flash", contents="Fix it.")
+        chat = client.chats.create(model="gemini-3.8-flash", config=config)
+        first = send("Fix it.")
+        calls = first[-1].function_calls
+        second = send([genai.types.Part.from_function_response(name=c.name, response={"out": "a.py"}) for c in calls])
+        third = send("Go on.")
+
+    assert calls[0].args == {"command": "ls é"}
+    assert "".join(fragment.text or "" for fragment in second) == "All done."
+    assert third[-1].candidates[0].finish_reason == "MAX_TOKENS"
+    assert second[-1].usage_metadata.cached_content_token_count == first[-1].usage_metadata.prompt_token_count
+    assert counted.total_tokens == emulator.calls[0].prompt.blocks[-1].tokens
+    check_second_prompt(emulator, ["system", "tool", "user", *["assistant"] * len(first[:3])])
+
+
 def check_second_prompt(emulator, opening):
     first, second = (call.prompt for call in emulator.calls[:2])
     assert second.extends(first)
@@ -104,8 +176,19 @@ def chat_text(url):
         yield from (chunk.choices[0].delta.content for chunk in stream if chunk.choices[0].delta.content)
 
 
-each_sdk = pytest.mark.parametrize("text_of", [messages_text, chat_text])
-API_ERRORS = (anthropic.APIError, openai.APIError)
+def responses_text(url):
+    with gpt(url) as client, client.responses.stream(model="gpt-5.5", input=[ASK]) as stream:
+        yield from (event.delta for event in stream if event.type == "response.output_text.delta")
+
+
+def gemini_text(url):
+    with gemini(url) as client:
+        stream = client.models.generate_content_stream(model="gemini-4-neon", contents="Fix it.")
+        yield from (fragment.text for fragment in stream if fragment.text)
+
+
+each_sdk = pytest.mark.parametrize("text_of", [messages_text, chat_text, responses_text, gemini_text])
+API_ERRORS = (anthropic.APIError, openai.APIError, genai.errors.APIError)
 
 
 @each_sdk
@@ -121,7 +204,7 @@ def test_a_held_stream_gives_its_first_text_early(text_of):
     assert not emulator.calls[0].disconnected
 
 
-@pytest.mark.parametrize("text_of", [messages_text, chat_text])
+@each_sdk
 def test_a_disconnect_is_recorded(text_of):
     emulator = Emulator([Turn("onetwosix", hold=threading.Event())])
     with emulator.serve() as url:
@@ -169,6 +252,8 @@ def test_a_cut_drops_the_connection(text_of):
     [
         (messages_text, r"prompt is too long: \d+ tokens > 2 maximum"),
         (chat_text, "maximum context length is 2 tokens"),
+        (responses_text, "Your input exceeds the context window"),
+        (gemini_text, r"input token count \(\d+\) exceeds the maximum number of tokens allowed \(2\)"),
     ],
 )
 def test_overflow_has_the_providers_message(text_of, message):

@@ -16,9 +16,11 @@ from .anthropic.exchange import Messages
 from .cache import Cache
 from .codec import Json, decode_body, pieces
 from .exchange import Account, ApiError, Exchange, Reply, arguments, keys_in, require
+from .gemini import Gemini
 from .layout import Layout
 from .models import ModelSpec, Overrides, find_spec
 from .openai.chat import Chat
+from .openai.responses import Responses
 from .prompt import Prompt
 from .records import Chunks, Frame, Reason, Record, Response, Usage
 from .script import Clock, Failure, Model, Step, Turn, play
@@ -29,6 +31,11 @@ _ROUTES: dict[str, type[Exchange]] = {
     "/messages": Messages,
     "/messages/count_tokens": Messages,
     "/chat/completions": Chat,
+    "/responses": Responses,
+    "/responses/input_tokens": Responses,
+    ":generateContent": Gemini,
+    ":streamGenerateContent": Gemini,
+    ":countTokens": Gemini,
 }
 _DEFAULT_THINKING = "Let me work out the next step."
 
@@ -206,7 +213,9 @@ def _break_off(exchange: Exchange, reply: Reply, error: ApiError | None) -> Resp
     if not exchange.streamed:
         body = msgspec.json.encode(exchange.respond(reply))
         return _response(200, "application/json", [body[: len(body) // 2], cut], reply.turn.headers)
-    frames: list[Frame] = [event for event in takewhile(bool, exchange.stream(reply)) if event]
+    stream = exchange.stream(reply)
+    begun = takewhile(bool, stream) if reply.turn.text else [next(stream)]
+    frames: list[Frame] = [event for event in begun if event]
     frames.extend(exchange.stream_error(error) if error else [cut])
     return _response(200, "text/event-stream", frames, reply.turn.headers)
 

@@ -42,15 +42,15 @@ class Chunks:
 
     def __iter__(self) -> Iterator[bytes]:
         try:
-            for frame in self.frames:
+            for position, frame in enumerate(self.frames, 1):
+                if position == len(self.frames):  # a client that stops at the last frame has not left early
+                    self.finish()
                 if isinstance(frame, bytes):
                     yield frame
                 elif isinstance(frame, Event):
                     frame.wait()
                 else:
-                    self.finish()
                     raise frame
-            self.finish()
         finally:
             self.close()
 

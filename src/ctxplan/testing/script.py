@@ -15,8 +15,9 @@ class ToolCall:
     name: str
     arguments: Mapping[str, Any] | str = field(default_factory=dict)
     id: str | None = None
-    custom: bool = False  # a Responses custom tool call, whose input is free text
-    namespace: str | None = None  # Responses only
+    # For Responses only, where both otherwise follow the tool's declaration. A custom call's input is free text.
+    custom: bool = False
+    namespace: str | None = None
 
 
 @dataclass(frozen=True)
