@@ -1,6 +1,7 @@
 """An offline estimate of o200k tokens, with no tokenizer."""
 
 import string
+import zlib
 
 # Sixteen classes of UTF-8 byte, so that two neighbours fit in one byte. Unlisted bytes are in class 0.
 _MEMBERS = (
@@ -54,7 +55,10 @@ def pairs(text: str) -> bytes:
 def estimate(text: str) -> int:
     """Estimate the o200k tokens in `text` from which kinds of byte follow which.
 
-    A few hundred characters or more of code, logs, English, JSON or base64 come within 15% as a rule, and other
+    A few hundred characters or more of code, English, JSON or base64 come within 15% as a rule, and logs and other
     languages, CJK included, within 25%. docs/reducers.md has the measured spread.
     """
-    return (sum(pairs(text).translate(_COSTS)) + 99) // 100
+    costs = pairs(text).translate(_COSTS)
+    # The low half of an Adler-32 is the sum of the bytes, exact for 256 of them and much faster than sum().
+    hundredths = sum(zlib.adler32(costs[start : start + 256], 0) & 0xFFFF for start in range(0, len(costs), 256))
+    return (hundredths + 99) // 100

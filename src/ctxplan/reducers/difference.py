@@ -53,7 +53,7 @@ def _common_runs(new: list[str], old: list[str]) -> list[tuple[int, int]]:
 
 def _split(runs: list[tuple[int, int]], always: set[int]) -> list[tuple[int, int]]:
     """The runs, less the lines that are shown even when unchanged."""
-    pieces = []
+    pieces: list[tuple[int, int]] = []
     for start, stop in runs:
         cuts = sorted(index for index in always if start <= index < stop)
         pieces += zip([start, *(cut + 1 for cut in cuts)], [*cuts, stop], strict=True)

@@ -26,7 +26,7 @@ def shrink(sheet: Sheet) -> str:
     *parts, last = sheet.text[start:].split("<", _MOST_TAGS)
     cut = len(parts) == _MOST_TAGS
     text = _text("<".join(parts if cut else [*parts, last]))
-    if len(text) < 100:
+    if len(text) < 40:
         return log.shrink(sheet)  # a page that scripts draw
     words = Sheet(f"{sheet.text[:start]}{text}", max(1, sheet.budget - 20), sheet.origin)
     words.counted = False

@@ -5,11 +5,11 @@ import re
 from ctxplan.reducers.paths import summarise
 from ctxplan.reducers.sample import Sample
 from ctxplan.reducers.sheet import Sheet
-from ctxplan.reducers.signs import ERROR, starting
+from ctxplan.reducers.signs import ERROR, SEAM, starting
 
 _LONG_FORM = r"[-dlcbps][-rwxsStT]{9}[@+.]? +(?:\S+ +){7}"
 _BRANCH = r"[│| \xa0]*+[├└|`][─-]{2} "
-_NAMES = r"[\w.@+~/\\-]++(?:(?:\t|  )[ \t]*+[\w.@+~/-]++)*+"
+_NAMES = r" ?[\w.@+~/\\-]++(?:(?:\t|  )[ \t]*+(?!\d+[smhd/]?\d*(?:\s|$))[\w.@+~/-]++)*+"  # a number makes it a table
 _ENTRY = starting(_LONG_FORM, _BRANCH, rf"(?![\d. \t-]+$){_NAMES}:?$")
 _FILE_NAME = re.compile(r"/|\.[a-z]|\n[-d]r|[─-]{2} ")
 _LONG_ENTRY, _TREE_ENTRY, _NAME_ROW = re.compile(_LONG_FORM), re.compile(_BRANCH), re.compile(_NAMES)
@@ -26,7 +26,7 @@ def shrink(sheet: Sheet) -> str:
     if len(depths) > len(sheet.lines) / 2:
         sheet.keep(sorted(depths, key=depths.__getitem__), sheet.left)
         return sheet.render()
-    paths, folders = _paths(sheet.lines)
+    paths, folders = _paths(sheet.lines, set(sheet.find(SEAM)))
     remarks = [n for n in sheet.all if not paths[n] and n not in folders and sheet.lines[n].strip()]
     sheet.keep(sheet.distinct(remarks), 0.15)
     sheet.keep(sheet.all, 0.2)
@@ -36,13 +36,16 @@ def shrink(sheet: Sheet) -> str:
     )
 
 
-def _paths(lines: list[str]) -> tuple[list[list[str]], set[int]]:
+def _paths(lines: list[str], seams: set[int]) -> tuple[list[list[str]], set[int]]:
     """The paths on each line, and the lines with which `ls` opens a folder."""
     paths: list[list[str]] = []
-    folder, headings = "", set()
+    folder: str | None = ""
+    headings = set()
     for index, line in enumerate(line[:400] for line in lines):
         names = []
-        if line.endswith(":") and " " not in line:
+        if index in seams or index - 1 in seams:
+            folder = None  # the agent cut the output here, in mid-line and in some other folder
+        elif line.endswith(":") and " " not in line:
             folder = line[:-1].rstrip("/") + "/"
             headings.add(index)
         elif entry := _LONG_ENTRY.match(line):
@@ -51,11 +54,9 @@ def _paths(lines: list[str]) -> tuple[list[list[str]], set[int]]:
             names = line.split()
         elif line.startswith(("/", "./")) and ": " not in line:
             names = [line]
-        elif line.startswith("<"):
-            folder = "\0"  # the agent cut the output here, so the folder of the next names is unknown
-        paths.append([] if folder == "\0" and "/" not in line else [_join(folder, name) for name in names])
+        paths.append([_join(folder, name) for name in names])
     return paths, headings
 
 
-def _join(folder: str, name: str) -> str:
-    return name if "/" in name.rstrip("/") else folder + name
+def _join(folder: str | None, name: str) -> str:
+    return name if "/" in name.rstrip("/") else ("…/" if folder is None else folder) + name

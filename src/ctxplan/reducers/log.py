@@ -8,6 +8,7 @@ from ctxplan.reducers.sheet import Sheet, around, from_both_ends, in_turns
 from ctxplan.reducers.signs import ERROR, TEST_SUMMARY, TROUBLE, starting
 
 _FRAME = starting(r' +File "', r"Traceback \(")
+_PLACE = starting(r" +--> \S")  # rustc says where on the next line
 _LIBRARY = re.compile(r"site-packages|dist-packages|/lib/python|<frozen ")
 _WORD = re.compile(r"[A-Za-z]{2,}")
 
@@ -29,7 +30,9 @@ def keep_errors(sheet: Sheet) -> None:
     sheet.keep(reversed(sheet.find(TEST_SUMMARY)), 0.15)
     found = sheet.find(ERROR)
     errors = list(from_both_ends(sheet.distinct(found)))
-    sheet.keep(errors, 0.6)
+    places = set(sheet.find(_PLACE))
+    sheet.keep((line for n in errors for line in (n, n + 1) if line == n or line in places), 0.6)
+    sheet.keep(around((n for n in found if n + 1 in places), 0, 1), 0.3)
     keep_frames(sheet)
     sheet.keep(around(errors, 2, 4), 0.3)
     sheet.keep(from_both_ends(found), 0.1)
@@ -48,5 +51,4 @@ def keep_variety(sheet: Sheet) -> None:
         word = _WORD.search(sheet.lines[index], 0, 80)
         sorts[word and word[0]].append(index)
     sheet.keep(in_turns(sorts.values(), step=3), sheet.left)
-    firsts = {sheet.lines[index]: index for index in reversed(sheet.all[:500])}
-    sheet.keep(sorted(firsts.values()), sheet.left - 0.5)
+    sheet.keep(sheet.unrepeated(sheet.all[:500]), sheet.left - 0.5)

@@ -2,7 +2,7 @@
 
 import re
 
-from ctxplan.reducers import diff, search
+from ctxplan.reducers import diff, prose, search
 from ctxplan.reducers.sample import sample
 from ctxplan.reducers.signs import ERROR, EXIT_STATUS, TEST_SUMMARY
 from ctxplan.reducers.source import looks_like_source
@@ -57,7 +57,8 @@ def _error(text: str, failed: bool) -> str:
         return ""
     if not failed:
         seen = sample(text)
-        if looks_like_source(seen) or seen.numbered or search.recognise(seen) or diff.recognise(seen):
+        quoting = (looks_like_source, search.recognise, diff.recognise, prose.recognise)
+        if seen.numbered or ("\nTraceback (" not in text and any(recognise(seen) for recognise in quoting)):
             return ""
     return errors[-1] if "\nTraceback (" in text else errors[0]
 

@@ -11,43 +11,59 @@ _DEEPEST = 24
 
 
 def summarise(paths: Iterable[str], tokens: int) -> str:
-    """As in `src/: a.py (3), util/ (12); src/util/: …`, where a number counts how often a name occurs in `paths`.
+    """As in `src/{util/{a.py (3), b.py}, docs/ (12)}`, where a number counts how often a name occurs in `paths`.
 
     Shallow folders are opened first, for as long as the tokens last.
     """
-    folders = _folders(Counter(paths))
-    groups, waiting = [], [(0, "")]
+    folders = _folders(Counter(filter(None, paths)))
+    opened, waiting = {}, [(0, "")]
     while waiting and tokens > 0 and folders:
         depth, folder = heapq.heappop(waiting)
-        while len(folders[folder]) == 1 and (only := folder + next(iter(folders[folder]))) in folders:
-            folder = only
-        inner = [folder + name for name in folders[folder] if folder + name in folders]
-        names = _names(folders[folder], tokens // 2 if waiting or inner else tokens)
-        groups.append(f"{folder}: {names}" if folder else names)
-        tokens -= estimate(groups[-1]) + 1
-        for path in inner:
-            heapq.heappush(waiting, (depth + (100 if path.endswith(_VENDORED) else 1), path))
-    return "; ".join(groups)
+        branching = waiting or any(folder + name in folders for name in folders[folder])
+        opened[folder] = names = _fitting(folders[folder], tokens // 2 if branching else tokens)
+        tokens -= sum(map(_cost, names))
+        for path in (folder + name for name in names if folder + name in folders):
+            step = 100 if path.endswith(_VENDORED) else int(len(folders[path]) > 1)
+            heapq.heappush(waiting, (depth + step, path))
+    return ", ".join(_entries("", folders, opened)) if opened else ""
 
 
 def _folders(paths: Counter[str]) -> dict[str, Counter[str]]:
     folders: dict[str, Counter[str]] = defaultdict(Counter)
     for path, count in paths.items():
-        *parents, name = path[:300].rstrip("/").split("/", _DEEPEST)
+        *parents, name = path.rstrip("/").split("/", _DEEPEST)
         folder = ""
         for parent in parents:
             folders[folder][parent + "/"] += count
             folder += parent + "/"
-        folders[folder][name or "."] += count
-    return dict(folders)
+        folders[folder][name + "/" if path.endswith("/") else name] += count
+    # `ls -R` names a folder both in its parent and as a heading.
+    return {
+        folder: Counter({name: count for name, count in entries.items() if name + "/" not in entries})
+        for folder, entries in folders.items()
+    }
 
 
-def _names(entries: Counter[str], tokens: int) -> str:
-    names: list[str] = []
-    unique = [name for name in entries if name + "/" not in entries]
-    for name in sorted(unique, key=lambda name: not name.endswith("/")):
-        if tokens <= 0 and names:
-            return f"{', '.join(names)} and {len(unique) - len(names)} more"
-        names.append(f"{name} ({entries[name]})" if entries[name] > 1 else name)
-        tokens -= estimate(names[-1]) + 1
-    return ", ".join(names)
+def _fitting(entries: Counter[str], tokens: int) -> list[str]:
+    names = []
+    for name in sorted(entries, key=lambda name: not name.endswith("/")):
+        names.append(name)
+        if (tokens := tokens - _cost(name)) <= 0:
+            break
+    return names
+
+
+def _cost(name: str) -> int:
+    return estimate(name) + 2
+
+
+def _entries(folder: str, folders: dict[str, Counter[str]], opened: dict[str, list[str]]) -> list[str]:
+    entries = []
+    for name in opened[folder]:
+        if name and folder + name in opened:
+            inner = _entries(folder + name, folders, opened)
+            entries.append(name + (inner[0] if len(inner) == 1 else f"{{{', '.join(inner)}}}"))
+        else:
+            entries.append(f"{name} ({count})" if (count := folders[folder][name]) > 1 else name)
+    more = len(folders[folder]) - len(entries)
+    return [*entries, f"{more} more"] if more else entries

@@ -10,7 +10,7 @@ from ctxplan.reducers.signs import ERROR, starting
 _HEADING = starting(r"#{1,4} \S|\*\*.*\*\*:?$")
 _MARKDOWN = starting(r"#{1,4} \S| *[-*] [\w*\[`]|\d+\. |```")
 _TERM = re.compile(r"\w{4,}")
-_COMMON = (" the ", " and ", " of ", " to ", " is ", ". ", "。")
+_COMMON = (" the ", " and ", " of ", " to ", " is ", " for ", "**", "。")
 _SEARCHED = 5000  # lines
 
 
@@ -22,10 +22,10 @@ def shrink(sheet: Sheet) -> str:
     sheet.width = max(sheet.width, sheet.budget // 4)
     sheet.keep([0, sheet.all[-1]], 2)
     sheet.keep(sheet.distinct(sheet.find(ERROR)), 0.15)
-    sheet.keep(sheet.all, min(0.25, sheet.left))
+    sheet.keep(sheet.unrepeated(sheet.all[:500]), min(0.25, sheet.left))
     sheet.keep(sorted(sheet.find(_HEADING), key=lambda n: sheet.lines[n].find(" ")), min(0.2, sheet.left))
     sheet.keep(around(_relevant(sheet), 0, 1), min(0.3, sheet.left))
-    sheet.keep(reversed(sheet.all[-8:]), min(0.1, sheet.left))
+    sheet.keep(reversed(sheet.unrepeated(sheet.all[-8:])), min(0.1, sheet.left))
     sheet.keep(sheet.distinct(sheet.all[:_SEARCHED]), sheet.left)
     return sheet.render()
 
@@ -33,7 +33,8 @@ def shrink(sheet: Sheet) -> str:
 def _relevant(sheet: Sheet) -> list[int]:
     """Lines that share words with the call's arguments, best first. A rare word counts for more."""
     asked = set(_TERM.findall(sheet.origin.arguments[:1000].lower()))
-    shared = [sorted(asked.intersection(_TERM.findall(line[:1000].lower()))) for line in sheet.lines[:_SEARCHED]]
-    frequency = Counter(term for terms in shared for term in terms)
-    scores = {n: sum(frequency[term] ** -0.5 for term in terms) for n, terms in enumerate(shared) if terms}
+    lines = sheet.unrepeated(sheet.all[:_SEARCHED])
+    shared = {n: sorted(asked.intersection(_TERM.findall(sheet.lines[n][:1000].lower()))) for n in lines}
+    frequency = Counter(term for terms in shared.values() for term in terms)
+    scores = {n: sum(frequency[term] ** -0.5 for term in terms) for n, terms in shared.items() if terms}
     return sorted(scores, key=lambda n: -scores[n])

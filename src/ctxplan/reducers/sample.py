@@ -1,13 +1,14 @@
 """A bounded look at an output, from which its kind is decided."""
 
 import re
+from itertools import pairwise
 
 from msgspec import Struct
 
 from ctxplan.reducers.terminal import plain
 
 _WINDOW = 1000
-_NUMBER = re.compile(r"\n *\d+(?:\t|→|: |\| ?)")
+_NUMBER = re.compile(r"\n *(\d{1,7})(?:\t|→|: |\| ?)")
 
 
 class Sample(Struct, frozen=True):
@@ -30,7 +31,8 @@ def sample(text: str) -> Sample:
         text = "\n".join([head.rpartition("\n")[0] or head, middle, tail.partition("\n")[2] or tail])
     lines = [line[:300] for line in plain(text).split("\n") if line.strip()]
     text = "\n" + "\n".join(lines)
-    bare, numbers = _NUMBER.subn("\n", text)
-    if numbers > 0.7 * len(lines):
+    numbers = [int(number) for number in _NUMBER.findall(text)]
+    if sum(b == a + 1 for a, b in pairwise(numbers)) > 0.6 * len(lines):
+        bare = _NUMBER.sub("\n", text)
         return Sample(bare, max(1, sum(bool(line.strip()) for line in bare.split("\n"))), numbered=True)
     return Sample(text, max(1, len(lines)), numbered=False)

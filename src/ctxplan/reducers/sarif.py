@@ -33,7 +33,8 @@ def shrink(sheet: Sheet) -> str:
         f"{len(findings)} results: " + ", ".join(f"{count} {level}" for level, count in levels),
         "By rule: " + ", ".join(f"{rule} ({len(found)})" for rule, found in [*rules.items()][: sheet.budget // 40]),
     ]
-    spent, kept = estimate("\n".join(lines)), []
+    spent = estimate("\n".join(lines))
+    kept: list[int] = []
     for index in sorted(in_turns(rules.values()), key=lambda index: findings[index][0] != "error"):
         spent += estimate(" ".join(findings[index])) + 1
         if spent > sheet.budget and kept:

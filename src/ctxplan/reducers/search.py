@@ -12,7 +12,7 @@ from ctxplan.reducers.signs import starting
 _FILE = r"(?=[^\s:./]{0,99}+[./](?!\d))[^\s:\"'(\[]{2,250}"
 _HIT = re.compile(rf"({_FILE}):(?!//|$)|\d+:(?!\d\d:\d\d)")
 _HIT_OR_CONTEXT = starting(rf"{_FILE}(?::(?!//|$)|-\d+-)|\d+(?::(?!\d\d:\d\d)|-(?!\d))|--$")
-_LINE_NUMBER = starting(r"(?:[^\s:]{1,250}+:|[^\s:]{1,250}?-)??(\d{1,7})[:-](?!\d)")
+_LINE_NUMBER = starting(r"(?:([^\s:]{1,250}+):|([^\s:]{1,250}?)-)??(\d{1,7})[:-](?!\d)")
 _DEFINITION = re.compile(r"[:\s](?:def|class|func|fn|function|type|struct|interface|enum|trait) [\w(]")
 _HIT_TOKENS = 100  # a hit in a minified file can be a megabyte
 
@@ -23,8 +23,9 @@ def recognise(sample: Sample) -> bool:
 
 def is_excerpt(sample: Sample) -> bool:
     """Whether a search printed long unbroken runs of a file, as `grep -A 40` does. That is a way to read source."""
-    numbers = [int(number) for number in _LINE_NUMBER.findall(sample.text)]
-    return len(numbers) > 0.7 * sample.lines and sum(b == a + 1 for a, b in pairwise(numbers)) > 0.8 * len(numbers)
+    places = [((hit or near).rpartition("/")[2], int(n)) for hit, near, n in _LINE_NUMBER.findall(sample.text)]
+    unbroken = sum(after == (file, number + 1) for (file, number), after in pairwise(places))
+    return len(places) > 0.7 * sample.lines and unbroken > 0.8 * len(places)
 
 
 def shrink(sheet: Sheet) -> str:
@@ -50,7 +51,7 @@ def shrink(sheet: Sheet) -> str:
     def describe(start: int, stop: int) -> str:
         paths = [file_of[n] for n in range(start, stop) if n in file_of]
         unseen = len(set(paths) - shown)
-        if not unseen or not (names := summarise(filter(None, paths), max(8, int(per_file * unseen)))):
+        if not unseen or not (names := summarise(paths, max(8, int(per_file * unseen)))):
             return ""
         return f"{len(paths)} {'hit' if len(paths) == 1 else 'hits'} in {names}"
 

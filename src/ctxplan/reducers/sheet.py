@@ -12,8 +12,7 @@ from ctxplan.reducers.types import Origin
 
 MARKER_TOKENS = 10
 _LONG = 400  # patterns see this much of a line
-_NO_DIGITS = str.maketrans("", "", "0123456789")
-_HASH = re.compile(r"\b[a-f-]{3,}\b")
+_HASH = re.compile(rb"\b[a-f-]{3,}\b")
 
 Describe = Callable[[int, int], str]
 
@@ -54,19 +53,23 @@ class Sheet:
             found[index] = True
         return list(found)
 
-    def shape(self, index: int) -> str:
+    def shape(self, index: int) -> bytes:
         """What a line shares with its repeats: all but numbers and hashes."""
-        return _HASH.sub("", self.lines[index][:_LONG].translate(_NO_DIGITS))
+        return _HASH.sub(b"", _without_digits(self.lines[index]))
 
     def distinct(self, indexes: Iterable[int]) -> list[int]:
         """The first line of each shape."""
-        rough: dict[str, int] = {}
+        rough: dict[bytes, int] = {}
         for index in indexes:
-            rough.setdefault(self.lines[index][:_LONG].translate(_NO_DIGITS), index)
-        firsts: dict[str, int] = {}
+            rough.setdefault(_without_digits(self.lines[index]), index)
+        firsts: dict[bytes, int] = {}
         for index in rough.values():
             firsts.setdefault(self.shape(index), index)
         return list(firsts.values())
+
+    def unrepeated(self, indexes: range) -> list[int]:
+        """The lines that are not an exact copy of an earlier one."""
+        return sorted({self.lines[index]: index for index in reversed(indexes)}.values())
 
     def keep(self, indexes: Iterable[int], share: float) -> None:
         """Keep lines in the order given, until they have cost this share of the budget."""
@@ -109,6 +112,10 @@ class Sheet:
 
     def _inside_blob(self, index: int) -> bool:
         return index > 0 and is_encoded_row(self.lines[index]) and is_encoded_row(self.lines[index - 1])
+
+
+def _without_digits(line: str) -> bytes:
+    return line[:_LONG].encode(errors="replace").translate(None, b"0123456789")
 
 
 def clip(line: str, tokens: int) -> str:

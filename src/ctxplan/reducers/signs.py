@@ -14,7 +14,8 @@ def starting(*patterns: str) -> re.Pattern[str]:
 # Each branch opens with a literal, for the same reason.
 ERROR = re.compile(
     r"error(?<![\w/.-]error)(?:: |:$|\[\w+\]| [A-Z]+\d+:|\"(?<=:\"error\")|\"(?<=: \"error\")|\]|  |(?<=level=error))"
-    r"|Error(?::|$| \d| \[)|Exception(?::|$| in )|ERROR\b|ERR!|FAIL(?<!XFAIL)(?:ED|URE)?\b|FATAL\b|CRITICAL\b"
+    r"|Error(?::|$| \d| \[)|Exception(?::|$| in )|ERR!"
+    r"|(?:ERROR|FAIL(?<![X/]FAIL)(?:ED|URE)?|FATAL|CRITICAL)\b(?!(?:=|: ?)0\b)"
     r"|fatal(?: error)?:|panic:|panicked at|Segmentation fault|undefined reference|command not found"
     r"|\n(?:E: |E   |npm error|error |Killed|Aborted|not ok |make.{0,9}: \*\*\*|\S+\.go:\d+:\d+: )",
     re.MULTILINE,

@@ -5,19 +5,21 @@ import re
 from ctxplan.reducers.sample import Sample
 from ctxplan.reducers.signs import starting
 from ctxplan.reducers.types import Origin
+from ctxplan.reducers.wrappers import parse_json
 
 LARGE_DATA = 40_000  # characters; a smaller JSON or XML file is taken for configuration
 
 _FILE_TOOL = re.compile(r"read|view|open|edit|write|replace|patch|(?:get|show|fetch)_?file|file_?content|\bcat\b")
 _NOT_FILE_TOOL = re.compile(r"stdin|shell|bash|terminal|process|output|url|web|page|browser|thread|review|spread")
 _PATH = re.compile(r"(?:[^\s:]*|[A-Z]:\S*|(?:/|[A-Z]:\\).*)[/.\\][\w.+-]*[A-Za-z][\w+-]*|[A-Z]\w*file")
+_BARE_NAME = re.compile(r"[A-Z]{4,}|\$\w*")  # README, or a name that the shell supplies
 _OUTPUT_PATH = re.compile(
     r"\.(?:log(?:\.\d+)?|out|output|err|csv|tsv|jsonl|ndjson|sarif|har|b64|lock|sum|map|min\.\w+|pdf)$"
     r"|-lock\.\w+$|^/(?:var/log|proc|sys|dev)/|tool[-_](?:results?|outputs?)/"
     r"|(?:^/tmp/[^/]*|(?:\b|_)(?:logs?|out|output|results?)(?:[-_.\d][^/]*)?)\.txt$"
 )
 _DATA_PATH = re.compile(r"\.(?:json|xml|svg|txt)$")
-_FENCED = re.compile(r"```\w*\n(.*?)```|<(?:command|execute_bash)>(.*?)</(?:command|execute_bash)>", re.DOTALL)
+_FENCED = re.compile(r"```\w*\n(.*?)```|<(?:command|execute_bash)>((?:(?!</?(?:command|execute_bash)>).)*)", re.DOTALL)
 _HEREDOC = re.compile(r"<<-? ?['\"]?(\w+)")
 _WORD = re.compile(r"""'[^'\n]*'|"[^"\n]*"|&&|\|\||[|;\n()]|[^\s|;()'"]+""")
 _PRINTERS = frozenset(["cat", "bat", "nl", "head", "tail", "sed", "awk", "less", "more", "type", "Get-Content"])
@@ -41,7 +43,7 @@ def was_read(origin: Origin, size: int) -> bool:
     if _FILE_TOOL.search(tool) and not _NOT_FILE_TOOL.search(tool):
         paths = [line for line in arguments.split("\n", 8)[:8] if len(line) < 300 and _PATH.fullmatch(line)][:1]
     else:
-        paths = _printed(arguments if tool else _commands(arguments))
+        paths = _printed(_script(arguments) if tool else _commands(arguments))
     return any(_is_source(path, size) for path in paths)
 
 
@@ -52,6 +54,12 @@ def looks_like_source(sample: Sample) -> bool:
 
 def _is_source(path: str, size: int) -> bool:
     return not _OUTPUT_PATH.search(path) and not (size > LARGE_DATA and _DATA_PATH.search(path))
+
+
+def _script(arguments: str) -> str:
+    """Some agents pass a command as a JSON list of words."""
+    words = parse_json(arguments.partition("\n")[0]) if arguments.startswith('["') else None
+    return " ".join(map(str, words)) if words else arguments
 
 
 def _commands(message: str) -> str:
@@ -76,7 +84,7 @@ def _printed(script: str) -> list[str]:
 
 
 def _names_file(word: str) -> bool:
-    return len(word) < 300 and ">" not in word and bool(_PATH.fullmatch(word) or re.fullmatch(r"[A-Z]{4,}", word))
+    return len(word) < 300 and ">" not in word and bool(_PATH.fullmatch(word) or _BARE_NAME.fullmatch(word))
 
 
 def _pipelines(script: str) -> list[list[list[str]]]:

@@ -1,5 +1,7 @@
 """Test runs (pytest, unittest, Jest, Go, Cargo): the verdict, what failed, why, and where."""
 
+from itertools import pairwise
+
 from ctxplan.reducers import log
 from ctxplan.reducers.sample import Sample
 from ctxplan.reducers.sheet import Sheet, around, from_both_ends, in_turns
@@ -15,6 +17,7 @@ _FAILED = starting(
     r"(?:FAILED|ERROR) \S|(?:FAIL|ERROR): | *--- FAIL: | ?FAIL +\S| *[✕×✗] ",
     r"\S+::.* (?:FAILED|ERROR)\b|.* \.\.\. (?:FAILED|FAIL|ERROR)$",
 )
+_BANNER = starting(r"=+ \w")
 _REPORT = starting(r"_+ .* _+$|(?:FAIL|ERROR): | *● |---- .* ----$| *--- FAIL: ")
 _REASON = starting(
     r"E   |>   | *> \d+ \||\S+:\d+: \w+$|thread .* panicked|assertion| +(?:left|right):| +\S+_test\.go:\d+: ",
@@ -39,7 +42,8 @@ def shrink(sheet: Sheet) -> str:
     sheet.keep([0, *sheet.all[-3:]], 0.1)
     log.keep_frames(sheet)
     sheet.keep(around(sorted(fresh), 3, 3), min(0.3, sheet.left))
-    rest = sheet.distinct(n for n in sheet.all if n not in passing)
+    warnings = _warnings(sheet)
+    rest = sheet.distinct(n for n in sheet.all if n not in passing and n not in warnings)
     sheet.keep(rest[:6], min(0.1, sheet.left))
     sheet.keep(reversed(rest), sheet.left if reports or fresh else min(0.3, sheet.left))
     return sheet.render()
@@ -51,10 +55,16 @@ def _failed(sheet: Sheet) -> list[int]:
     return [n for n in found if sheet.lines[n].startswith(("FAILED ", "ERROR "))] or found
 
 
+def _warnings(sheet: Sheet) -> range:
+    """Pytest's summary of warnings, which is long and seldom the point."""
+    banners = sheet.find(_BANNER)
+    return next((range(a, b) for a, b in pairwise(banners) if " warnings summary " in sheet.lines[a]), range(0))
+
+
 def _reports(sheet: Sheet) -> list[range]:
     """Each failure's report, from its title to the next."""
     titles = [n for n in sheet.find(_REPORT) if sheet.lines[n].strip("_ ")]
-    return [range(start, stop) for start, stop in zip(titles, [*titles[1:], len(sheet.lines)], strict=False)]
+    return [range(start, stop) for start, stop in pairwise([*titles, len(sheet.lines)])]
 
 
 def _gist(report: range, reasons: set[int], fresh: set[int]) -> list[int]:

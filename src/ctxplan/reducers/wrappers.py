@@ -91,4 +91,5 @@ def _slots(value: Any) -> list[tuple[dict[str, Any], str]]:
         slots = [(part, "text") for part in texts]
     else:
         slots = [(value, key) for key in _OUTPUT_KEYS]
-    return [(holder, key) for holder, key in slots if isinstance(holder.get(key), str) and holder[key]]
+    slots = [(holder, key) for holder, key in slots if isinstance(holder.get(key), str)]
+    return [(holder, key) for holder, key in slots if holder[key]] or slots[:1]
