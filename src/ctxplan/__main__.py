@@ -1,0 +1,5 @@
+"""`python -m ctxplan`."""
+
+from ctxplan.cli import main
+
+main()

@@ -1,0 +1,106 @@
+"""What a round holds, worked out once for each content."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ctxplan.bind.names import files, names
+from ctxplan.bind.protection import protection
+from ctxplan.core.blocks import Block, Role, digest
+from ctxplan.core.catalog import Round
+from ctxplan.core.request import RESTORE_TOOL
+from ctxplan.core.settings import Protect
+from ctxplan.reducers import Origin, classify, readable
+
+
+class ResultFacts(Struct, frozen=True):
+    tool: str
+    brief: str
+    """The start of the call's arguments, on one line."""
+    call: str
+    """The same for calls of one tool with the same arguments."""
+    content: str
+    """The same for results with the same text."""
+    kind: str
+    lines: int
+    names: dict[str, int]
+    files: frozenset[str]
+    protected: str
+    restored: bool
+
+
+class RoundFacts(Struct, frozen=True):
+    names: dict[str, int]
+    """Those that the model wrote."""
+    results: tuple[ResultFacts, ...]
+
+    @property
+    def weight(self) -> int:
+        return 20 + len(self.names) + sum(len(result.names) for result in self.results)
+
+
+def arguments(call: Block) -> list[tuple[str, str]]:
+    """A call's argument names and values, as the model wrote them and without JSON's escapes."""
+    try:
+        return list(_leaves("input", msgspec.json.decode(call.text)))
+    except msgspec.DecodeError:
+        return [("input", call.text)]
+
+
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _leaves(key, inner)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _leaves(name, inner)
+    else:
+        yield name, value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def said(round: Round) -> str:
+    """All that the model wrote in a round, its thinking aside."""
+    texts = [block.text for block in round.action if block.role is Role.ASSISTANT]
+    return "\n".join(
+        texts + [value for block in round.action if block.role is Role.CALL for _, value in arguments(block)]
+    )
+
+
+def origin(round: Round, result: Block) -> Origin:
+    tool, values = _call_of(round, result)
+    return Origin(tool, "\n".join(values))
+
+
+def _call_of(round: Round, result: Block) -> tuple[str, list[str]]:
+    call = next((block for block in round.action if block.role is Role.CALL and block.call_id == result.call_id), None)
+    return (call.name, [value for _, value in arguments(call)]) if call else ("", [said(round)])
+
+
+def examine(round: Round, rules: Protect) -> RoundFacts:
+    return RoundFacts(names(said(round)), tuple(_examine_result(round, result, rules) for result in round.results))
+
+
+def _examine_result(round: Round, result: Block, rules: Protect) -> ResultFacts:
+    tool, values = _call_of(round, result)
+    written, text = "\n".join(values), readable(result.text)
+    command = written if tool else _command(written)
+    return ResultFacts(
+        tool=tool,
+        brief=" ".join(command[:300].split()),
+        call=digest(tool, command),
+        content=digest(result.text, repr(result.attachments)),
+        kind=classify(result.text, Origin(tool, written)),
+        lines=text.count("\n") + (not text.endswith("\n")),
+        names=names(text),
+        files=files(command),
+        protected=protection(result, tool, values, rules),
+        restored=tool.endswith(RESTORE_TOOL),
+    )
+
+
+def _command(message: str) -> str:
+    """An agent without native tools puts its action in the message's last code fence."""
+    pieces = message.split("```")
+    return pieces[-2].partition("\n")[2] if len(pieces) > 2 else message

@@ -1,0 +1,88 @@
+"""Finds the layout in force for a request, and puts the hidden rounds back into its history."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxplan.core.blocks import MODEL_ROLES, Block, Role
+from ctxplan.core.catalog import reply_end
+from ctxplan.core.identity import newest_reply, prefix_keys, reply_key, thinking_key
+from ctxplan.core.layout import Layout, Splice
+from ctxplan.core.snapshot import Progress
+from ctxplan.dialects.base import Dialect
+from ctxplan.store import Predecessor, Store, Stored
+
+_MOST_KEYS = 2000
+
+
+class Lineage(Struct, frozen=True):
+    key: str
+    """The hash of the request's whole history."""
+    parent: Stored = Stored()
+    layout: Layout = Layout()
+    """The parent's, with the hidden rounds behind the reply that followed it."""
+    previous: Progress | None = None
+
+
+def find_lineage(store: Store, space: str, history: Sequence[Block], exact: bool = False) -> Lineage:
+    """A call with the very same history counts only if `exact`, since two conversations may begin alike."""
+    keys = prefix_keys(space, history)
+    key, start = keys.get(len(history), ""), newest_reply(history)
+    if start is None and not exact:
+        return Lineage(key)
+    known = {length: each for length, each in keys.items() if exact or each != key}
+    found = _predecessor(store, space, history, known, start or 0)
+    if found is None:
+        return Lineage(key)
+    parent = store.layout(found.layout)
+    after = max((length for length, each in keys.items() if each == found.key), default=start or 0)
+    reply = history[after : reply_end(history, after)]
+    if not (found.splice and reply and found.reply == reply_key(space, history, reply)):
+        return Lineage(key, parent, parent.layout, found.progress)
+    splices = parent.layout.splices | {_first_visible(reply): found.splice}
+    return Lineage(key, parent, replace(parent.layout, splices=splices), found.progress)
+
+
+def _predecessor(
+    store: Store, space: str, history: Sequence[Block], keys: dict[int, str], start: int
+) -> Predecessor | None:
+    """Usually the request before the newest reply. If the client has edited its history, the reply still names it."""
+    reply = history[start : reply_end(history, start)]
+    marks = reply_key(space, history, reply), thinking_key(reply)
+    recent = [key for length, key in keys.items() if length >= start][-_MOST_KEYS:]
+    older = [key for length, key in keys.items() if length < start][-_MOST_KEYS:]
+    return (
+        (store.predecessor(recent, *marks) if recent else None)
+        or (store.predecessor((), *marks) if reply else None)
+        or (store.predecessor(older, *marks) if older else None)
+    )
+
+
+def _first_visible(reply: Sequence[Block]) -> str:
+    return next((block.id for block in reply if block.role is not Role.THINKING), reply[0].id)
+
+
+def with_hidden_rounds(
+    history: tuple[Block, ...], splices: Mapping[str, Splice], dialect: Dialect
+) -> tuple[Block, ...]:
+    """The history with what the model really saw in place of each merged reply."""
+    if not splices:
+        return history
+    spliced: list[Block] = []
+    at = 0
+    while at < len(history):
+        end = max(reply_end(history, at), at + 1)
+        run = history[at:end]
+        splice = splices.get(_first_visible(run)) if run[0].role in MODEL_ROLES else None
+        spliced += _in_place_of(run, dialect.read_items(splice.items, splice.salt)) if splice else run
+        at = end
+    return tuple(spliced)
+
+
+def _in_place_of(reply: Sequence[Block], seen: Sequence[Block]) -> list[Block]:
+    """Thinking that the client has dropped stays dropped, since the chain allows no gaps."""
+    has_thinking = any(block.role is Role.THINKING for block in reply)
+    blocks = [block for block in seen if has_thinking or block.role is not Role.THINKING]
+    blocks[-1] = blocks[-1].with_marker(max(block.marker for block in reply))
+    return blocks

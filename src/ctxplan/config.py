@@ -1,0 +1,93 @@
+"""Loads settings. Flags beat the environment, which beats the TOML file."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+from platformdirs import user_config_path, user_data_path
+
+from ctxplan.core.errors import SettingsError
+from ctxplan.core.profiles import Profile
+from ctxplan.core.settings import Settings
+from ctxplan.models import override
+
+PREFIX = "CTXPLAN_"
+CONFIG_VARIABLE = "CTXPLAN_CONFIG"
+
+
+def default_config() -> Path:
+    return user_config_path("ctxplan") / "config.toml"
+
+
+def store_location(settings: Settings) -> str:
+    return settings.store or str(user_data_path("ctxplan") / "store.db")
+
+
+def load_settings(config: Path | None = None, environ: Mapping[str, str] = os.environ, **flags: Any) -> Settings:
+    """A flag that is None counts as not given."""
+    named = config or (Path(environ[CONFIG_VARIABLE]) if environ.get(CONFIG_VARIABLE) else None)
+    path = named or default_config()
+    layers = [(str(path), _read(path))] if named or path.exists() else []
+    variables = sorted(
+        name for name in environ if name.startswith(PREFIX) and name != CONFIG_VARIABLE and environ[name]
+    )
+    layers += [(name, _variable(name, environ[name])) for name in variables]
+    layers += [(f"--{name.replace('_', '-')}", {name: value}) for name, value in flags.items() if value is not None]
+    merged: dict[str, Any] = {}
+    blamed: dict[str, str] = {}  # the first source with which each error showed
+    for source, values in layers:
+        merged = _merge(merged, values)
+        blamed.setdefault(_fault(merged), source)
+    if fault := _fault(merged):
+        raise SettingsError(f"{blamed[fault]}: {fault}")
+    return msgspec.convert(merged, Settings, strict=False)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"{path}: {error}") from error
+
+
+def _variable(name: str, text: str) -> dict[str, Any]:
+    """CTXPLAN_PRESSURE__LOW_WATER is `pressure.low_water`. Lists are separated by commas."""
+    keys = name.removeprefix(PREFIX).lower().split("__")
+    value: Any = [part.strip() for part in text.split(",")] if keys[0] == "protect" else text
+    for key in reversed(keys[1:]):
+        value = {key: value}
+    return {keys[0]: value}
+
+
+def _merge(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    tables = {key for key in under.keys() & over.keys() if isinstance(under[key], dict) and isinstance(over[key], dict)}
+    return under | over | {key: _merge(under[key], over[key]) for key in tables}
+
+
+def _fault(values: dict[str, Any]) -> str:
+    try:
+        settings = msgspec.convert(values, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        return str(error).replace("`$.", "`")
+    for pattern, fields in settings.models.items():
+        try:
+            override(Profile(), fields)
+        except msgspec.ValidationError as error:
+            return f'{str(error).replace("`$.", "`")} in `models."{pattern}"`'
+    if settings.upstream is not None and not _is_base_url(settings.upstream):
+        return "Expected an http:// or https:// URL without a query - at `upstream`"
+    return ""
+
+
+def _is_base_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        return (
+            url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and not (url.query or url.fragment)
+        )
+    except ValueError:
+        return False

@@ -1,0 +1,92 @@
+"""Blocks: the pieces of a request, each pointing into the wire JSON that it came from."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxplan.core.memo import Memo
+from ctxplan.core.tokens import estimate
+
+Json = dict[str, Any]
+
+FRAMING = 4  # tokens that a provider spends around a block
+CALL_FRAMING = 12  # and around a call or a result, with its id
+_sizes = Memo[int](capacity=100_000)
+
+
+class Role(StrEnum):
+    TOOL = "tool"  # a tool's definition
+    SYSTEM = "system"
+    USER = "user"
+    ASSISTANT = "assistant"
+    THINKING = "thinking"
+    CALL = "call"
+    RESULT = "result"
+
+
+MODEL_ROLES = frozenset({Role.ASSISTANT, Role.THINKING, Role.CALL})
+
+
+class Block(Struct, frozen=True, gc=False):
+    id: str
+    """A hash of the content, so the same wherever and however the client sends it."""
+    role: Role
+    text: str
+    """For a call, its arguments. For a tool, its description."""
+    tokens: int
+    wire: Any = None
+    """The JSON that the block was read from. None for text that ctxplan wrote."""
+    item: Json | None = None
+    """The message that holds `wire`."""
+    call_id: str = ""
+    name: str = ""
+    error: bool = False
+    marker: int = 0
+    """The lifetime, in seconds, of a cache marker at the end of this block."""
+    opaque: bool = False
+    """It holds something that ctxplan does not understand, so it is never edited or folded."""
+    attachments: tuple[Json, ...] = ()
+    """A result's images and documents."""
+    edited: bool = False
+    """`text` is no longer what `wire` says."""
+    ours: bool = False
+    """The client did not send it."""
+
+    def with_text(self, text: str) -> "Block":
+        id = digest(self.id, text)
+        tokens = size(id, text) + (CALL_FRAMING if self.call_id else FRAMING)
+        return replace(self, id=id, text=text, tokens=tokens, attachments=(), edited=True)
+
+    def with_marker(self, lifetime: int) -> "Block":
+        return self if lifetime == self.marker else replace(self, marker=lifetime)
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
+
+
+def size(id: str, text: str) -> int:
+    known = _sizes.get(id)
+    return _sizes.put(id, estimate(text)) if known is None else known
+
+
+def own_text(role: Role, text: str) -> Block:
+    """Text that ctxplan adds to a request."""
+    id = digest(role, text)
+    return Block(id, role, text, size(id, text) + FRAMING, edited=True, ours=True)
+
+
+def total(blocks: Iterable[Block]) -> int:
+    return sum([block.tokens for block in blocks])
+
+
+def shared_length(a: Sequence[str], b: Sequence[str]) -> int:
+    """How many leading ids the two have in common."""
+    shortest = min(len(a), len(b))
+    if a[:shortest] == b[:shortest]:
+        return shortest
+    return next((i for i in range(shortest) if a[i] != b[i]), shortest)

@@ -1,0 +1,139 @@
+"""A layout: the decisions in force for a conversation."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxplan.core.blocks import Json, shared_length
+
+
+class Action(StrEnum):
+    REDUCE = "reduce"  # a preview, from the first send on
+    EVICT = "evict"  # a marker in place of what was sent
+    CLEAR = "clear"  # still sent, and cleared by the provider
+    LOSE = "lose"  # thinking that is still sent, and dropped by the provider
+    TRIM = "trim"  # a tool with a shorter description
+    ANNOTATE = "annotate"  # whole, with a line added
+
+    @property
+    def is_removal(self) -> bool:
+        return self is Action.EVICT or self is Action.CLEAR
+
+
+class Rendering(Struct, frozen=True, array_like=True):
+    """How one block is shown."""
+
+    action: Action
+    rule: str
+    text: str = ""
+    ref: str = ""
+
+
+class Fold(Struct, frozen=True, array_like=True):
+    """A round that has left, and its lines in the digest."""
+
+    rule: str
+    text: str
+    ref: str
+    epoch: int
+    """Neighbours that left in one epoch share a digest."""
+
+
+class Splice(Struct, frozen=True, array_like=True):
+    """The messages that the model saw, where the client saw one merged reply."""
+
+    salt: str
+    items: list[Json]
+
+
+class Use(Struct, frozen=True, array_like=True):
+    """How often the agent has drawn on a round, and in which round it last did."""
+
+    count: int
+    last: int
+
+
+class Marker(Struct, frozen=True, array_like=True):
+    """A cache entry that covers the first `end` blocks of a prompt."""
+
+    end: int
+    lifetime: int
+
+
+class Layout(Struct, frozen=True, omit_defaults=True):
+    renderings: dict[str, Rendering] = {}
+    """By block id."""
+    folds: dict[str, Fold] = {}
+    """By round key."""
+    notes: dict[str, str] = {}
+    """Text that stays after a block, by that block's id."""
+    splices: dict[str, Splice] = {}
+    """By the id of the merged reply's first block."""
+    uses: dict[str, Use] = {}
+    """By round key."""
+    system_lines: dict[str, str] = {}
+    """The hash of each system line that holds a number, by its shape."""
+    moved: dict[str, bool] = {}
+    """The shapes of the system lines that move: true to the note, false behind the shared text."""
+    stable: bool = False
+    """The tools and the system text are ctxplan's to arrange."""
+    restore_tool: bool = False
+    drops_thinking: bool = False
+    strained: bool = False
+    """The low-water mark is out of reach, and that has been reported."""
+    rounds: int = 0
+    """How many rounds `uses` takes into account."""
+    epoch: int = 0
+    markers: tuple[Marker, ...] = ()
+    head: tuple[str, ...] = ()
+    """With `history`, the ids of the blocks as they were sent."""
+    history: tuple[str, ...] = ()
+
+    @property
+    def looks(self) -> tuple[object, ...]:
+        """The part that decides which blocks are sent."""
+        return self.renderings, self.folds, self.notes, self.moved, self.stable, self.restore_tool
+
+    @property
+    def refs(self) -> list[str]:
+        """All that this conversation has lost."""
+        edits: list[Rendering | Fold] = [*self.renderings.values(), *self.folds.values()]
+        return list(dict.fromkeys(edit.ref for edit in edits if edit.ref))
+
+
+class Delta(Struct, frozen=True, array_like=True):
+    """What a layout adds to its parent, so that the store grows with new content only."""
+
+    head_kept: int
+    history_kept: int
+    added: Layout
+
+
+_TABLES = ("renderings", "folds", "notes", "splices", "uses", "system_lines", "moved")
+
+
+def delta(parent: Layout, child: Layout) -> Delta:
+    head, history = shared_length(parent.head, child.head), shared_length(parent.history, child.history)
+    tables = {name: _added(getattr(parent, name), getattr(child, name)) for name in _TABLES}
+    return Delta(head, history, replace(child, head=child.head[head:], history=child.history[history:], **tables))
+
+
+def _added(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    return {} if old is new else {key: value for key, value in new.items() if old.get(key) != value}
+
+
+def rebuild(deltas: Iterable[Delta]) -> Layout:
+    """The layout at the end of a line of deltas, oldest first."""
+    tables: dict[str, dict[str, Any]] = {name: {} for name in _TABLES}
+    head: list[str] = []
+    history: list[str] = []
+    newest = Layout()
+    for step in deltas:
+        newest = step.added
+        head[step.head_kept :], history[step.history_kept :] = newest.head, newest.history
+        for name, table in tables.items():
+            table.update(getattr(newest, name))
+    return replace(newest, head=tuple(head), history=tuple(history), **tables)

@@ -1,0 +1,32 @@
+"""A bounded memo for facts about content, which clients resend on every call."""
+
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Memo(Generic[T]):
+    """Keyed by content hash, so that it neither holds the content nor hashes it again, as `lru_cache` would.
+
+    Two generations stand in for recency: what is not asked for during a whole generation is forgotten.
+    Threads need no lock, since the worst that a race can do is forget.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity, self._weight = capacity, 0
+        self._young: dict[str, tuple[T, int]] = {}
+        self._old: dict[str, tuple[T, int]] = {}
+
+    def get(self, key: str) -> T | None:
+        if entry := self._young.get(key):
+            return entry[0]
+        if entry := self._old.get(key):
+            return self.put(key, *entry)
+        return None
+
+    def put(self, key: str, value: T, weight: int = 1) -> T:
+        if self._weight >= self._capacity:
+            self._old, self._young, self._weight = self._young, {}, 0
+        self._young[key] = value, weight
+        self._weight += weight
+        return value

@@ -1,0 +1,54 @@
+"""What differs between models, as data."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from ctxplan.core.usage import Usage
+
+Price = Annotated[float, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=0)]
+
+
+class Profile(Struct, frozen=True, forbid_unknown_fields=True):
+    """Prices are in dollars for a million tokens. The defaults describe a local server."""
+
+    window: Annotated[int, Meta(gt=0)] = 128_000
+    priced: bool = False
+    """False where no price is known. The prices then only weigh one choice against another."""
+    input_price: Price = 1.0
+    read_price: Price = 0.05
+    write_price: Price = 1.0
+    long_write_price: Price = 1.0
+    output_price: Price = 5.0
+    step_at: Count = 0
+    """The prompt size above which the whole request costs more, if there is one."""
+    step_input: Price = 1.0
+    step_output: Price = 1.0
+    cache: Literal["markers", "breakpoints", "prefix", "units"] = "prefix"
+    """Where entries end: at markers; at markers and recent requests' ends; anywhere; at requests' ends."""
+    lifetime: Count = 86_400
+    """Idle seconds after which an entry is taken to be gone."""
+    long_lifetime: Count = 0
+    min_cached: Count = 0
+    binds_thinking: bool = False
+    accepts_late_tools: bool = True
+    """False where a first tool would make the provider demand reasoning that the client has not kept."""
+    token_scale: Annotated[float, Meta(gt=0)] = 1.0
+    """The model's tokens for each estimated one, until usage says better."""
+
+    @property
+    def uses_markers(self) -> bool:
+        return self.cache in ("markers", "breakpoints")
+
+    def cost(self, usage: Usage) -> float:
+        """The bill for one model call, in dollars."""
+        stepped = 0 < self.step_at < usage.prompt
+        prompt = (
+            usage.fresh * self.input_price
+            + usage.read * self.read_price
+            + (usage.written - usage.written_long) * self.write_price
+            + usage.written_long * self.long_write_price
+        )
+        output = usage.output * self.output_price
+        return (prompt * self.step_input + output * self.step_output if stepped else prompt + output) / 1e6

@@ -1,0 +1,82 @@
+"""A model call in terms that every wire protocol shares."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+from msgspec import Struct
+
+from ctxplan.core.blocks import Block, Json
+from ctxplan.core.usage import Usage
+
+RESTORE_TOOL = "ctxplan_restore"
+
+
+class Feature(StrEnum):
+    """Something that ctxplan may add to a request, and an upstream may refuse."""
+
+    TOOLS = "tools"
+    MARKERS = "cache markers"
+    LONG_LIFETIME = "long cache lifetime"
+    CLEARING = "server-side clearing"
+    DROP_THINKING = "dropping stale thinking"
+    STREAM_USAGE = "usage in streams"
+
+
+class Message(Struct, frozen=True):
+    """An HTTP request. Header names are in lower case, and `path` includes the query."""
+
+    path: str
+    headers: Mapping[str, str]
+    body: bytes
+
+
+class Request(Struct, frozen=True):
+    model: str
+    body: Json
+    head: tuple[Block, ...]
+    """The tools, then the opening system text."""
+    history: tuple[Block, ...]
+    stream: bool = False
+    can_call: bool = True
+    """False where the client has forced or forbidden a tool, so that the model could not restore."""
+    features: frozenset[Feature] = frozenset()
+    """What this protocol lets ctxplan add to this request."""
+    remote: bool = False
+    """Earlier history lives on the provider's side, out of reach."""
+    window: int = 0
+    """A window that the request itself asks for."""
+    options: str = ""
+    """A hash of the other fields whose change costs the cache."""
+    label: str = ""
+    """The client's own session id."""
+
+
+class Prompt(Struct, frozen=True):
+    """What is to be sent: the request under a layout."""
+
+    head: tuple[Block, ...]
+    history: tuple[Block, ...]
+    features: frozenset[Feature] = frozenset()
+    """What ctxplan has added."""
+    keep_results: int = 0
+    """With `Feature.CLEARING`, how many of the newest results the provider is to keep."""
+
+
+class Reply(Struct, frozen=True):
+    """One answer from the model."""
+
+    items: list[Json]
+    """The answer as it would stand in a later request's history."""
+    usage: Usage | None = None
+    stop: str = ""
+    truncated: bool = False
+    thinking_dropped: int = 0
+
+
+class Answer(Struct, frozen=True):
+    """What ctxplan answers to a restore call."""
+
+    call: Block
+    text: str
+    error: bool = False
+    attachments: tuple[Json, ...] = ()

@@ -1,0 +1,73 @@
+"""All that Plan and Optimize may know, loaded before they run."""
+
+from msgspec import Struct
+
+from ctxplan.core.layout import Layout
+from ctxplan.core.profiles import Profile
+from ctxplan.core.request import Feature
+from ctxplan.core.settings import Settings
+
+
+class Statistics(Struct, frozen=True, omit_defaults=True):
+    """What has been seen of one model at one upstream."""
+
+    response: tuple[int, ...] = ()
+    thinking: tuple[int, ...] = ()
+    schema_growth: tuple[int, ...] = ()
+    token_scale: float = 0.0
+    window: int = 0
+    """As an overflow error stated it."""
+    refused: frozenset[Feature] = frozenset()
+    pause_rate: float = 0.0
+    """The share of recent calls that followed a pause which only the long lifetime outlasts."""
+
+
+class Progress(Struct, frozen=True, omit_defaults=True):
+    """Where a conversation stood after a call."""
+
+    conversation: str
+    step: int
+    started: float
+    model: str
+    estimate: int = 0
+    """The size of what was sent, before calibration."""
+    prompt: int = 0
+    """Its size by the provider's count, or 0 if none came."""
+    untouched: int = 0
+    """The size that it would have had without ctxplan."""
+    tools: int = 0
+    tool_tokens: int = 0
+    options: str = ""
+    ceiling: int = 0
+    restores: int = 0
+    pauses: int = 0
+
+
+class Snapshot(Struct, frozen=True):
+    settings: Settings
+    profile: Profile
+    now: float
+    secret: bytes
+    """The tenant's key for refs."""
+    layout: Layout = Layout()
+    """The layout in force."""
+    previous: Progress | None = None
+    statistics: Statistics = Statistics()
+    ceiling: int = 0
+    """A size that this conversation overflowed at, where the error named no window."""
+    overflows: tuple[int, ...] = ()
+    """The uncalibrated size of each attempt at this request that was too long."""
+    overflow_scale: float = 0.0
+    """The calibration that the last of those errors implies."""
+
+    @property
+    def token_scale(self) -> float:
+        """The provider's tokens for each estimated one, from the closest evidence that there is."""
+        last = self.previous
+        measured = plausible_scale(last.prompt, last.estimate) if last else 0.0
+        return self.overflow_scale or measured or self.statistics.token_scale or self.profile.token_scale
+
+
+def plausible_scale(actual: int, estimate: int) -> float:
+    """Their ratio, or 0 where no tokenizer could explain it, as with a gateway that makes up its usage."""
+    return actual / estimate if estimate and 0.5 <= actual / estimate <= 3 else 0.0

@@ -1,0 +1,140 @@
+"""The record of one call, which EXPLAIN prints."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from ctxplan.core.plan import Plan
+from ctxplan.core.usage import Usage
+
+
+class Decision(Struct, frozen=True):
+    """What a rule did to one block or round. Sizes here and in `Source` are estimates before calibration."""
+
+    rule: str
+    action: str
+    subject: str
+    before: int
+    after: int
+    source: str = "history"
+    ref: str = ""
+    detail: str = ""
+
+
+class RuleRun(Struct, frozen=True):
+    """What a rule did as a whole, or why it did nothing."""
+
+    rule: str
+    applied: bool
+    reason: str
+
+
+class Source(Struct, frozen=True):
+    id: str
+    kind: str
+    authority: str
+    cache_policy: str
+    decision: str
+    rules: tuple[str, ...]
+    blocks: int
+    before: int
+    after: int
+    bind_ms: float
+
+
+class Cause(StrEnum):
+    FIRST_CALL = "first call"
+    EXPIRY = "expiry"
+    MODEL = "model"
+    TOOLS = "tools"
+    SYSTEM = "system text"
+    HISTORY = "history"
+    OPTIONS = "request options"
+    UNMARKED = "no cache marker"
+    PROVIDER = "provider"  # nothing that ctxplan can see had changed
+
+
+class Miss(Struct, frozen=True):
+    cause: Cause
+    by: str = ""
+    """Who changed something, the client or ctxplan."""
+    block: str = ""
+    """The first block that changed."""
+    detail: str = ""
+    tokens: int = 0
+    """How much of the previous prompt had to be paid for again."""
+
+
+class Restore(Struct, frozen=True):
+    request: str
+    found: bool
+    tokens: int
+
+
+class ModelCall(Struct, frozen=True):
+    """One request to the provider. A client's call takes several where it restores or recovers."""
+
+    status: int
+    """0 where no answer came."""
+    estimate: int
+    """The prompt's size before calibration. Times the plan's `token_scale`, it is what we expected."""
+    latency_ms: float
+    expected_read: int = 0
+    usage: Usage | None = None
+    cost: float | None = None
+    stop: str = ""
+    truncated: bool = False
+    thinking_dropped: int = 0
+    restores: tuple[Restore, ...] = ()
+    error: str = ""
+
+
+class Trace(Struct, frozen=True):
+    protocol: str
+    model: str
+    mode: str
+    plan: Plan
+    sources: tuple[Source, ...] = ()
+    decisions: tuple[Decision, ...] = ()
+    rules: tuple[RuleRun, ...] = ()
+    markers: tuple[str, ...] = ()
+    epoch: bool = False
+    """ctxplan rewrote something that it had sent before."""
+    miss: Miss | None = None
+    model_calls: tuple[ModelCall, ...] = ()
+    untouched_cost: float | None = None
+    """An estimate for the same call sent untouched and equally cached."""
+    prefill_saved: int = 0
+    """Uncached tokens saved against that same call, for models that have no price."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def cost(self) -> float | None:
+        costs = [call.cost for call in self.model_calls if call.cost is not None]
+        return sum(costs) if costs else None
+
+    @property
+    def saving(self) -> float | None:
+        return None if self.cost is None or self.untouched_cost is None else self.untouched_cost - self.cost
+
+
+class LedgerRow(Struct, frozen=True):
+    """One model call. It holds no content and no credential."""
+
+    run_id: str
+    step: int
+    timestamp: float
+    model: str
+    provider: str
+    input_tokens: int | None
+    """All input, cached or not. The counts are None where the provider reported none."""
+    output_tokens: int | None
+    cache_read_tokens: int | None
+    cache_write_tokens: int | None
+    stable_prefix_hash: str
+    context_blocks: int
+    artifact_previews: int
+    restores: int
+    latency_ms: float
+    task_outcome: str | None
+    cost: float | None

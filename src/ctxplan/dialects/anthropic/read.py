@@ -1,0 +1,118 @@
+"""A Messages request as blocks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ctxplan.core.blocks import Block, Json, Role
+from ctxplan.core.images import document_tokens, image_tokens
+from ctxplan.core.request import Feature, Message, Request
+from ctxplan.dialects.reading import BlockList, lifetime, messages_of, options_hash, session_label, to_text, unmarked
+
+_ROLES = {"user": Role.USER, "assistant": Role.ASSISTANT, "system": Role.SYSTEM}
+_MEDIA = ("image", "document")
+THINKING = ("thinking", "redacted_thinking")
+_LEAST_THINKING = 100  # tokens; the text is often withheld, and the model still sees it
+
+
+def read(message: Message, body: Json) -> Request:
+    history = read_items(messages_of(body))
+    if history and lifetime(body):
+        history = (*history[:-1], history[-1].with_marker(history[-1].marker or lifetime(body)))
+    return Request(
+        model=body.get("model", ""),
+        body=body,
+        head=_read_head(body),
+        history=history,
+        stream=bool(body.get("stream")),
+        can_call=(body.get("tool_choice") or {}).get("type") not in ("none", "tool"),
+        features=_features(body),
+        remote=(body.get("thread") or {}).get("type") == "continue",
+        window=1_000_000 if "context-1m" in message.headers.get("anthropic-beta", "") else 0,
+        options=options_hash(body, "tool_choice", "thinking", "output_config", "speed"),
+        label=session_label(message.headers),
+    )
+
+
+def _features(body: Json) -> frozenset[Feature]:
+    features = {Feature.TOOLS, Feature.MARKERS, Feature.LONG_LIFETIME}
+    edits = (body.get("context_management") or {}).get("edits") or []
+    if "compaction" not in body and not any(edit["type"].startswith("clear_tool_uses") for edit in edits):
+        features.add(Feature.CLEARING)
+    if (body.get("thinking") or {}).get("type") != "disabled":
+        features.add(Feature.DROP_THINKING)
+    return frozenset(features)
+
+
+def _read_head(body: Json) -> tuple[Block, ...]:
+    blocks = BlockList()
+    for tool in body.get("tools") or []:
+        if not tool.get("defer_loading"):  # those are no part of the prompt until the model asks for them
+            description, rest = tool.get("description") or "", to_text(unmarked(tool) | {"description": ""})
+            name, built_in = tool.get("name", ""), "input_schema" not in tool
+            blocks.add(Role.TOOL, description, tool, None, name=name, marker=lifetime(tool), opaque=built_in, rest=rest)
+    for part in as_parts(body.get("system") or []):
+        _read_part(blocks, Role.SYSTEM, part, None)
+    return tuple(blocks.blocks)
+
+
+def read_items(items: Sequence[Json], salt: str = "") -> tuple[Block, ...]:
+    blocks = BlockList(salt)
+    for item in items:
+        role = _ROLES[item["role"]]
+        if not item["content"]:
+            blocks.add(role, "", None, item, opaque=True)
+            continue
+        for part in as_parts(item["content"]):
+            _read_part(blocks, role, part, item)
+    return tuple(blocks.blocks)
+
+
+def as_parts(content: Any) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _read_part(blocks: BlockList, role: Role, part: Json, item: Json | None) -> None:
+    kind = part["type"]
+    if kind == "tool_result":
+        _read_result(blocks, part, item)
+    elif kind == "tool_use":
+        arguments = to_text(part["input"])
+        blocks.add(Role.CALL, arguments, part, item, call_id=part["id"], name=part["name"], marker=lifetime(part))
+    elif kind == "text":
+        blocks.add(role, part["text"], part, item, marker=lifetime(part))
+    elif kind in THINKING:
+        text, signature = part.get("thinking") or "", part.get("signature") or part.get("data") or ""
+        withheld = 0 if text else max(_LEAST_THINKING, len(signature) // 6)
+        blocks.add(Role.THINKING, text, part, item, rest=signature, rest_tokens=withheld)
+    else:
+        rest, tokens = to_text(unmarked(part)), _media_tokens(part)
+        blocks.add(role, "", part, item, marker=lifetime(part), opaque=True, rest=rest, rest_tokens=tokens)
+
+
+def _read_result(blocks: BlockList, part: Json, item: Json | None) -> None:
+    content, marker = part.get("content") or "", lifetime(part)
+    others: tuple[Json, ...] = ()
+    if not isinstance(content, str):
+        marker = max(marker, *map(lifetime, content))
+        others = tuple(unmarked(inner) for inner in content if inner["type"] != "text")
+        content = "\n".join([inner["text"] for inner in content if inner["type"] == "text"])
+    blocks.add(
+        Role.RESULT,
+        content,
+        part,
+        item,
+        call_id=part["tool_use_id"],
+        error=bool(part.get("is_error")),
+        marker=marker,
+        opaque="status" in part or any(inner["type"] not in _MEDIA for inner in others),
+        attachments=others,
+        rest=to_text(others) if others else "",
+        rest_tokens=sum(_media_tokens(inner) or len(to_text(inner)) // 4 for inner in others),
+    )
+
+
+def _media_tokens(part: Json) -> int | None:
+    if part["type"] not in _MEDIA or part["source"]["type"] in ("text", "content"):
+        return None
+    data = part["source"].get("data")
+    return image_tokens(data, "anthropic") if part["type"] == "image" else document_tokens(data)

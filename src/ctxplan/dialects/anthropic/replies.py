@@ -1,0 +1,68 @@
+"""Unstreamed replies, usage and errors in Messages."""
+
+from collections.abc import Sequence
+
+from ctxplan.core.blocks import Json
+from ctxplan.core.request import RESTORE_TOOL, Answer, Reply
+from ctxplan.core.usage import Usage
+
+_ERROR_TYPES = {400: "invalid_request_error", 403: "permission_error", 413: "request_too_large"}
+_TRUNCATED = ("max_tokens", "model_context_window_exceeded")
+
+
+def reply(body: Json) -> Reply:
+    stop, changes = body.get("stop_reason") or "", body.get("input_transformations") or []
+    content = [part for part in body["content"] if part["type"] != "text" or part["text"].strip()]
+    return Reply(
+        items=[{"role": "assistant", "content": content}],
+        usage=read_usage(body.get("usage")),
+        stop=stop,
+        truncated=stop in _TRUNCATED,
+        thinking_dropped=sum(change.get("type") == "thinking_dropped" for change in changes),
+    )
+
+
+def read_usage(usage: Json | None) -> Usage | None:
+    if not usage:
+        return None
+    read, written = usage.get("cache_read_input_tokens") or 0, usage.get("cache_creation_input_tokens") or 0
+    return Usage(
+        prompt=(usage.get("input_tokens") or 0) + read + written,
+        read=read,
+        written=written,
+        written_long=(usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0,
+        output=usage.get("output_tokens") or 0,
+        thinking=(usage.get("output_tokens_details") or {}).get("thinking_tokens") or 0,
+    )
+
+
+def answers(answers: Sequence[Answer]) -> list[Json]:
+    return [{"role": "user", "content": [_result(answer) for answer in answers]}]
+
+
+def _result(answer: Answer) -> Json:
+    attachments = [part for part in answer.attachments if "source" in part]
+    content = [{"type": "text", "text": answer.text}, *attachments] if attachments else answer.text
+    result: Json = {"type": "tool_result", "tool_use_id": answer.call.call_id, "content": content}
+    return result | {"is_error": True} if answer.error else result
+
+
+def is_restore(part: Json) -> bool:
+    return bool(part["type"] == "tool_use" and part["name"] == RESTORE_TOOL)
+
+
+def merge(bodies: Sequence[Json], notice: str) -> Json:
+    content = [part for body in bodies for part in body["content"] if not is_restore(part)]
+    content += [{"type": "text", "text": notice}] if notice else []
+    last = bodies[-1]
+    output = sum((body.get("usage") or {}).get("output_tokens") or 0 for body in bodies)
+    ended = last.get("stop_reason") == "tool_use" and not any(part["type"] == "tool_use" for part in content)
+    return last | {
+        "content": content,
+        "stop_reason": "end_turn" if ended else last.get("stop_reason"),
+        "usage": (last.get("usage") or {}) | {"output_tokens": output},
+    }
+
+
+def error(status: int, message: str) -> Json:
+    return {"type": "error", "error": {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}}

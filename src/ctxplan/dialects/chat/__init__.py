@@ -1,0 +1,31 @@
+"""OpenAI Chat Completions, and the many servers that speak it."""
+
+from ctxplan.dialects.base import Route
+from ctxplan.dialects.chat.read import read, read_items
+from ctxplan.dialects.chat.replies import answers, error, merge, reply
+from ctxplan.dialects.chat.stream import splicer
+from ctxplan.dialects.chat.write import headers, write
+
+__all__ = [
+    "NAME",
+    "PROVIDER",
+    "PUBLIC_API",
+    "answers",
+    "error",
+    "headers",
+    "merge",
+    "read",
+    "read_items",
+    "reply",
+    "route",
+    "splicer",
+    "write",
+]
+
+NAME = "chat"
+PROVIDER = "openai"
+PUBLIC_API = "https://api.openai.com"
+
+
+def route(path: str) -> Route | None:
+    return Route.CALL if path.endswith("/chat/completions") else None

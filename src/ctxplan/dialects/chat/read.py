@@ -1,0 +1,116 @@
+"""A Chat Completions request as blocks. A message's content is one block, since servers render it as one."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from ctxplan.core.blocks import Block, Json, Role
+from ctxplan.core.errors import UnsupportedRequestError
+from ctxplan.core.images import document_tokens, image_tokens
+from ctxplan.core.request import Feature, Message, Request
+from ctxplan.dialects import breakpoints
+from ctxplan.dialects.reading import BlockList, lifetime, messages_of, options_hash, session_label, to_text, unmarked
+
+_ROLES = {
+    "system": Role.SYSTEM,
+    "developer": Role.SYSTEM,
+    "user": Role.USER,
+    "assistant": Role.ASSISTANT,
+    "tool": Role.RESULT,
+}
+REASONING = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+
+
+def read(message: Message, body: Json) -> Request:
+    messages = messages_of(body)
+    if (body.get("n") or 1) > 1 or body.get("functions"):
+        raise UnsupportedRequestError("it asks for several choices, or uses the legacy `functions` field")
+    opening = list(takewhile(lambda item: _ROLES[item["role"]] is Role.SYSTEM, messages))
+    return Request(
+        model=body.get("model", ""),
+        body=body,
+        head=_read_tools(body.get("tools") or []) + read_items(opening),
+        history=read_items(messages[len(opening) :]),
+        stream=bool(body.get("stream")),
+        can_call=body.get("tool_choice") in (None, "auto", "required"),
+        features=_features(body),
+        options=options_hash(body, "parallel_tool_calls", "response_format", "reasoning_effort", "verbosity"),
+        label=session_label(message.headers),
+    )
+
+
+def _features(body: Json) -> frozenset[Feature]:
+    silent = body.get("stream") and not (body.get("stream_options") or {}).get("include_usage")
+    return frozenset(
+        {Feature.TOOLS, Feature.MARKERS, Feature.LONG_LIFETIME, *([Feature.STREAM_USAGE] if silent else [])}
+    )
+
+
+def _read_tools(tools: list[Json]) -> tuple[Block, ...]:
+    blocks = BlockList()
+    for tool in tools:
+        kind = tool.get("type", "function")
+        spec = tool.get(kind) or {}
+        blocks.add(
+            Role.TOOL,
+            spec.get("description") or "",
+            tool,
+            None,
+            name=spec.get("name") or str(kind),
+            marker=lifetime(tool),
+            opaque=kind != "function",
+            rest=to_text(unmarked(tool) | {kind: spec | {"description": ""}}),
+        )
+    return tuple(blocks.blocks)
+
+
+def read_items(items: Sequence[Json], salt: str = "") -> tuple[Block, ...]:
+    blocks = BlockList(salt)
+    for item in items:
+        role, calls = _ROLES[item["role"]], item.get("tool_calls") or []
+        if role is Role.ASSISTANT and (reasoning := [item[key] for key in REASONING if item.get(key)]):
+            blocks.add(Role.THINKING, to_text(reasoning[0]), None, item)
+        if item.get("content") or not calls:
+            _read_content(blocks, role, item)
+        for call in calls:
+            spec = call[call.get("type") or "function"]
+            arguments = spec.get("arguments") or spec.get("input") or ""
+            text = arguments if isinstance(arguments, str) else to_text(arguments)
+            blocks.add(Role.CALL, text, call, item, call_id=call["id"], name=spec["name"], marker=lifetime(call))
+    return tuple(blocks.blocks)
+
+
+def _read_content(blocks: BlockList, role: Role, item: Json) -> None:
+    content, call_id = item.get("content") or "", item.get("tool_call_id") or ""
+    if isinstance(content, str):
+        blocks.add(
+            role, content, content, item, call_id=call_id, marker=marker_of(item), opaque=not (content or call_id)
+        )
+        return
+    others = [breakpoints.marked(unmarked(part), 0) for part in content if part["type"] != "text"]
+    blocks.add(
+        role,
+        "\n".join([part["text"] for part in content if part["type"] == "text"]),
+        content,
+        item,
+        call_id=call_id,
+        marker=marker_of(item),
+        # One block has one marker, so system text with a marker inside it is left as it is.
+        opaque=bool(others) or (role is Role.SYSTEM and any(map(_part_marker, content[:-1]))),
+        rest=to_text(others) if others else "",
+        rest_tokens=sum(map(_media_tokens, others)),
+    )
+
+
+def marker_of(item: Json) -> int:
+    content = item.get("content")
+    return max(lifetime(item), *map(_part_marker, content)) if content and isinstance(content, list) else lifetime(item)
+
+
+def _part_marker(part: Json) -> int:
+    return lifetime(part) or breakpoints.lifetime(part)
+
+
+def _media_tokens(part: Json) -> int:
+    if part["type"] == "image_url":
+        return image_tokens(part["image_url"]["url"], "openai")
+    return document_tokens((part.get("file") or {}).get("file_data"))

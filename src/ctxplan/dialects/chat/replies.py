@@ -1,0 +1,67 @@
+"""Unstreamed replies, usage and errors in Chat Completions."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+
+from ctxplan.core.blocks import Json
+from ctxplan.core.request import RESTORE_TOOL, Answer, Reply
+from ctxplan.core.usage import Usage
+from ctxplan.dialects.chat.read import REASONING
+
+_REPLAYED = ("tool_calls", "refusal", "extra_content", *REASONING)
+
+
+def reply(body: Json) -> Reply:
+    choice = body["choices"][0]
+    message, stop = choice["message"], choice.get("finish_reason") or ""
+    item = {"role": "assistant", "content": message.get("content")}
+    item |= {key: message[key] for key in _REPLAYED if message.get(key)}
+    return Reply([item], read_usage(body.get("usage")), stop, truncated=stop == "length")
+
+
+def read_usage(usage: Json | None) -> Usage | None:
+    if not usage:
+        return None
+    details = usage.get("prompt_tokens_details") or {}
+    return Usage(
+        prompt=usage.get("prompt_tokens") or 0,
+        read=details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
+        written=details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens") or 0,
+        output=usage.get("completion_tokens") or 0,
+        thinking=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0,
+    )
+
+
+def answers(answers: Sequence[Answer]) -> list[Json]:
+    return [{"role": "tool", "tool_call_id": answer.call.call_id, "content": answer.text} for answer in answers]
+
+
+def is_restore(call: Json) -> bool:
+    return (call.get("function") or {}).get("name") == RESTORE_TOOL
+
+
+def merge(bodies: Sequence[Json], notice: str) -> Json:
+    messages = [body["choices"][0]["message"] for body in bodies]
+    message = {key: value for key, value in messages[-1].items() if key != "tool_calls"}
+    for key in ("content", *REASONING):
+        if values := [each[key] for each in [*messages, {"content": notice}] if each.get(key)]:
+            message[key] = reduce(add, values)
+    if calls := [call for call in messages[-1].get("tool_calls") or [] if not is_restore(call)]:
+        message["tool_calls"] = calls
+    choice = bodies[-1]["choices"][0] | {"message": message}
+    if choice.get("finish_reason") == "tool_calls" and not calls:
+        choice["finish_reason"] = "stop"
+    return bodies[-1] | {"choices": [choice]} | _merged_usage(bodies)
+
+
+def _merged_usage(bodies: Sequence[Json]) -> Json:
+    if not (last := bodies[-1].get("usage")):
+        return {}
+    output = sum((body.get("usage") or {}).get("completion_tokens") or 0 for body in bodies)
+    return {"usage": last | {"completion_tokens": output, "total_tokens": (last.get("prompt_tokens") or 0) + output}}
+
+
+def error(status: int, message: str) -> Json:
+    kind = "invalid_request_error" if status < 500 else "server_error"
+    return {"error": {"message": message, "type": kind, "param": None, "code": None}}

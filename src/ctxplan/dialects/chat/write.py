@@ -1,0 +1,65 @@
+"""Blocks as a Chat Completions request."""
+
+from collections.abc import Mapping, Sequence
+
+from ctxplan.core.blocks import MODEL_ROLES, Block, Json, Role
+from ctxplan.core.profiles import Profile
+from ctxplan.core.request import Feature, Prompt, Request
+from ctxplan.dialects import breakpoints
+from ctxplan.dialects.chat.read import marker_of
+from ctxplan.dialects.reading import by_item, marked, unmarked
+
+
+def write(request: Request, prompt: Prompt, profile: Profile) -> Json:
+    system = _system([block for block in prompt.head if block.role is Role.SYSTEM], profile)
+    history = [_message(item, blocks, profile) for item, blocks in by_item(prompt.history)]
+    body: Json = request.body | {"messages": system + history}
+    if tools := [_tool(block) for block in prompt.head if block.role is Role.TOOL]:
+        body["tools"] = tools
+    if Feature.STREAM_USAGE in prompt.features:
+        body["stream_options"] = (body.get("stream_options") or {}) | {"include_usage": True}
+    return body
+
+
+def headers(headers: Mapping[str, str], prompt: Prompt) -> Mapping[str, str]:
+    return headers
+
+
+def _tool(block: Block) -> Json:
+    tool: Json = block.wire
+    if block.ours:
+        tool = {"type": "function", "function": {"name": block.name, "description": block.text, "parameters": tool}}
+    elif block.edited:
+        tool = tool | {"function": tool["function"] | {"description": block.text}}
+    return marked(tool, block.marker)
+
+
+def _system(blocks: Sequence[Block], profile: Profile) -> list[Json]:
+    """Moved lines end the last system message, since many chat templates allow only one."""
+    messages: list[Json] = []
+    for block in blocks:
+        message = _message(block.item or {"role": "system"}, [block], profile)
+        if not (block.ours and messages):
+            messages.append(message)
+            continue
+        before, moved = messages[-1]["content"], message["content"]
+        plain = isinstance(before, str) and isinstance(moved, str)
+        messages[-1] = messages[-1] | {"content": f"{before}\n{moved}" if plain else _parts(before) + _parts(moved)}
+    return messages
+
+
+def _message(item: Json | None, blocks: list[Block], profile: Profile) -> Json:
+    block, message = blocks[0], item or {"role": "user"}
+    if block.role in MODEL_ROLES or not (block.edited or block.marker != marker_of(message)):
+        return message
+    content = block.text if block.edited else message.get("content") or ""
+    if isinstance(content, list):
+        content = [breakpoints.marked(unmarked(part), 0) for part in content]
+    if block.marker and content:
+        *earlier, last = _parts(content)
+        content = [*earlier, (breakpoints.marked if profile.cache == "breakpoints" else marked)(last, block.marker)]
+    return unmarked(message) | {"content": content}
+
+
+def _parts(content: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content

@@ -1,0 +1,156 @@
+"""The five phases, in order: Plan, Bind, Optimize, Execute, Feedback."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from ctxplan.bind import Bound, bind
+from ctxplan.bind.lineage import find_lineage, with_hidden_rounds
+from ctxplan.core.blocks import Block, digest
+from ctxplan.core.catalog import make_catalog
+from ctxplan.core.errors import StoreError
+from ctxplan.core.layout import Splice
+from ctxplan.core.request import Message, Prompt, Request
+from ctxplan.core.settings import Mode, Settings
+from ctxplan.core.snapshot import Progress, Snapshot
+from ctxplan.dialects.base import Dialect
+from ctxplan.execute.wire import compile_prompt, read_request, write_request
+from ctxplan.feedback.record import Attempt, ledger_row, make_trace, progress_after
+from ctxplan.feedback.statistics import learn
+from ctxplan.models import find_profile
+from ctxplan.optimize import REPLAY, RULES, Optimized, optimize
+from ctxplan.optimize.draft import Draft, Rule
+from ctxplan.plan import make_plan
+from ctxplan.plan.render import render
+from ctxplan.store import Call, Commit, Store, Stored
+
+log = logging.getLogger("ctxplan")
+
+
+@dataclass
+class Job:
+    """One request of a client's, on its way through the phases. It may take several attempts."""
+
+    dialect: Dialect
+    message: Message
+    request: Request
+    snapshot: Snapshot
+    rules: Sequence[Rule]
+    key: str
+    start: Progress
+    parent: Stored
+    """The stored layout that the next attempt builds on."""
+    attempts: list[Attempt]
+    warnings: list[str]
+    sent: Stored = Stored()  # noqa: RUF009 (it is frozen)
+    call_id: int = 0
+
+
+@dataclass(frozen=True)
+class Engine:
+    store: Store
+    settings: Settings = Settings()  # noqa: RUF009 (it is frozen)
+    clock: Callable[[], float] = time.time
+    rules: Sequence[Rule] = RULES
+
+    @property
+    def space(self) -> str:
+        """Requests that went untouched must not adopt each other's layouts with edited ones."""
+        return "off" if self.settings.mode is Mode.OFF else "live"
+
+    def load(self, dialect: Dialect, message: Message, replay_only: bool = False, exact: bool = False) -> Job:
+        """Read a request, and load the snapshot: all that the pure phases may know."""
+        request, now = read_request(dialect, message), self.clock()
+        lineage = find_lineage(self.store, self.space, request.history, exact)
+        previous, profile = lineage.previous, find_profile(request.model, self.settings.models)
+        statistics = self.store.statistics(self._subject(dialect, request))
+        ceiling = previous.ceiling if previous and previous.model == request.model else 0
+        snapshot = Snapshot(
+            self.settings, profile, now, self.store.secret, lineage.layout, previous, statistics, ceiling
+        )
+        goes_on = previous and not self.store.went_on_otherwise(previous, lineage.key)
+        conversation = previous.conversation if previous and goes_on else digest(lineage.key, str(time.time_ns()))[:12]
+        start = Progress(conversation, previous.step + 1 if previous else 1, now, request.model)
+        rules = () if self.settings.mode is Mode.OFF else REPLAY if replay_only else self.rules
+        return Job(dialect, message, request, snapshot, rules, lineage.key, start, lineage.parent, [], [])
+
+    def decide(self, job: Job, hidden: tuple[Block, ...] = ()) -> Attempt:
+        """Plan, Bind and Optimize, and the bytes that follow from them. Nothing is stored."""
+        snapshot = job.snapshot
+        history = with_hidden_rounds(job.request.history, snapshot.layout.splices, job.dialect) + hidden
+        catalog = make_catalog(job.request, history)
+        in_force = render(catalog, snapshot.layout)
+        plan = make_plan(catalog, in_force, snapshot)
+        bound = Bound() if job.rules in ((), REPLAY) else bind(catalog, self.settings.protect)
+        if bound.failure:
+            job.rules, job.warnings = REPLAY, [*job.warnings, f"{bound.failure}, so new content passed untouched"]
+        optimized = optimize(Draft(catalog, bound.facts, plan, snapshot, snapshot.layout, in_force), job.rules)
+        return Attempt(in_force, optimized, *self._serialise(job, optimized), bound.ms)
+
+    def execute(self, job: Job, attempt: Attempt, hidden: tuple[Block, ...] = ()) -> Attempt:
+        """Make the layout and its originals durable. Only then may the attempt that this returns be sent."""
+        layout, draft = attempt.draft.layout, attempt.draft
+        # Retries and replicas compute the same id, so that they agree on one layout.
+        id = digest(self.space, job.parent.id or "", job.request.model, *_inputs(job, draft))
+        commit = Commit(id, job.parent, layout, attempt.optimized.artifacts)
+        try:
+            job.sent, job.call_id = self.store.commit(commit, self._call(job, [*job.attempts, attempt], id))
+        except StoreError as error:
+            log.warning("%s", error)
+            job.warnings.append("the store could not be written, so new content passed untouched")
+            job.rules, job.sent = job.rules and REPLAY, job.parent
+            return self.decide(job, hidden)
+        if job.sent.layout == layout:
+            return attempt
+        theirs = Optimized(
+            draft.under(job.sent.layout), (), (), (), ("an earlier try of this request chose the layout",)
+        )
+        return Attempt(attempt.in_force, theirs, *self._serialise(job, theirs), attempt.bind_ms)
+
+    def feedback(self, job: Job, reply: str | None, thinking: str | None, splice: Splice | None) -> None:
+        """Record what happened, and what the next request and the next plan must know of it."""
+        call = replace(self._call(job, job.attempts, job.sent.id or ""), reply=reply, thinking=thinking, splice=splice)
+        if job.attempts[-1].rejected or not job.sent.id:
+            call = replace(call, key=None, reply=None)  # no later request follows from it
+        provider = self._provider(job.dialect)
+        rows = [
+            ledger_row(call.run_id, job.start.step, provider, each, each.outcome)
+            for each in job.attempts
+            if each.outcome
+        ]
+        before = job.attempts[0].draft.snapshot
+        growth = max(0, call.progress.tool_tokens - before.previous.tool_tokens) if before.previous else 0
+        taught = replace(before, statistics=job.snapshot.statistics)
+        lesson = partial(learn, snapshot=taught, calls=call.trace.model_calls, schema_growth=growth)
+        try:
+            self.store.finish(call, rows, self._subject(job.dialect, job.request), lesson)
+        except StoreError as error:
+            log.warning("%s", error)
+
+    def _serialise(self, job: Job, optimized: Optimized) -> tuple[Prompt, Message]:
+        prompt = compile_prompt(optimized.draft)
+        return prompt, write_request(job.dialect, job.message, optimized.draft, prompt)
+
+    def _call(self, job: Job, attempts: Sequence[Attempt], layout: str) -> Call:
+        trace = make_trace(job.dialect.NAME, job.request, attempts, job.warnings)
+        progress, run_id = progress_after(job.start, job.request, attempts), job.request.label or job.start.conversation
+        return Call(run_id, job.key, len(job.request.history), layout, progress, trace, id=job.call_id)
+
+    def _provider(self, dialect: Dialect) -> str:
+        return urlsplit(self.settings.upstream).hostname or "" if self.settings.upstream else dialect.PROVIDER
+
+    def _subject(self, dialect: Dialect, request: Request) -> str:
+        """Statistics belong to one model at one upstream."""
+        return digest(self.settings.upstream or "", dialect.NAME, request.model)
+
+
+def _inputs(job: Job, draft: Draft) -> list[str]:
+    snapshot = job.snapshot
+    errors = repr((len(snapshot.overflows), sorted(snapshot.statistics.refused), snapshot.layout.drops_thinking))
+    blocks = job.request.head + draft.catalog.history
+    return [errors, str(draft.plan.window), str(len(job.rules)), *[f"{block.id}{block.marker}" for block in blocks]]

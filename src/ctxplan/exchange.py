@@ -1,0 +1,199 @@
+"""One request of a client's, from its arrival to its reply, with any retries and hidden rounds between.
+
+An exchange does no networking, so that every transport can share it:
+
+    while not exchange.done:
+        send `exchange.outgoing` upstream
+        for a stream: give the client `feed(chunk)` for each chunk, and then `end_stream()`
+        otherwise: call `receive(status, body)`, and once done give the client what it returned
+"""
+
+import time
+
+import msgspec
+from msgspec.structs import replace
+
+from ctxplan.core.blocks import Block, Json, Role, digest
+from ctxplan.core.identity import reply_key, thinking_key
+from ctxplan.core.layout import Splice
+from ctxplan.core.request import RESTORE_TOOL, Answer, Message, Reply
+from ctxplan.core.tokens import estimate
+from ctxplan.core.trace import ModelCall, Restore
+from ctxplan.core.usage import Usage
+from ctxplan.dialects.base import Dialect
+from ctxplan.engine import Engine
+from ctxplan.execute.answers import LIMIT_REACHED, answer
+from ctxplan.execute.recovery import recover
+from ctxplan.execute.relay import UNFAMILIAR, Relay
+from ctxplan.feedback.record import progress_after
+from ctxplan.optimize import REPLAY
+
+STOPPED = "[ctxplan ended this turn, because the model kept asking to restore text.]"
+_RECOVERABLE = (200, 400, 413, 422)  # 200 is a stream that opens with an error
+
+
+class Exchange:
+    def __init__(self, engine: Engine, dialect: Dialect, message: Message, bypass: bool = False) -> None:
+        """Raises `MalformedRequestError`, `UnsupportedRequestError`, or `StoreError` if the layout cannot be read."""
+        self._engine, self._dialect = engine, dialect
+        self._job = engine.load(dialect, message, replay_only=bypass)
+        self._job.warnings += ["the client asked for a bypass, so new content passed untouched"] * bypass
+        self._bodies: list[Json] = []
+        self._items: list[Json] = []  # all that the model has said and been answered
+        self._salt = digest(self._job.key)
+        self._relay: Relay | None = None
+        self._splice: Splice | None = None
+        self.done = False
+        self._prepare()
+
+    @property
+    def outgoing(self) -> Message:
+        return self._job.attempts[-1].message
+
+    @property
+    def call_id(self) -> int:
+        return self._job.call_id
+
+    @property
+    def streaming(self) -> bool:
+        """Whether the client has been given part of a stream, so that an error must come as an event."""
+        return self._relay is not None and self._relay.begun
+
+    def feed(self, chunk: bytes) -> bytes:
+        if self._relay is None:
+            self._relay = Relay(self._dialect, self._job.attempts[-1].prompt, self._answers_restores)
+        return self._relay.feed(chunk)
+
+    def end_stream(self) -> bytes:
+        self.feed(b"")
+        assert self._relay is not None
+        ending = self._relay.end_round()
+        if ending.body is not None:
+            notice = self._on_reply(ending.body)
+            return ending.data + (self._relay.close(notice) if self.done else b"")
+        self._record(200, ending.usage, error="an error in the stream" if ending.error else "the stream broke off")
+        if ending.untouched and ending.error and self._recovers(200, ending.error):
+            self._relay = self._relay if self._relay.begun else None
+            return b""
+        self._finish()
+        return ending.data
+
+    def receive(self, status: int, content: bytes) -> bytes:
+        if status != 200:
+            error = content[:4000].decode(errors="replace")
+            self._record(status, None, error=f"HTTP {status}")
+            if self._recovers(status, error):
+                return b""
+            self._finish()
+            return self._relay.fail(status, content) if self._relay and self.streaming else content
+        try:
+            body = msgspec.json.decode(content, type=dict)
+        except ValueError:
+            body = {}
+        notice = self._on_reply(body)
+        return msgspec.json.encode(self._dialect.merge(self._bodies, notice)) if self._splice else content
+
+    def abort(self, reason: str) -> bytes:
+        """End without a reply. Returns an error for the client, as an event if its stream has begun."""
+        if not self.done:
+            self._record(0, self._relay.usage() if self._relay else None, error=reason)
+            self._finish()
+        error = msgspec.json.encode(self._dialect.error(502, f"ctxplan: {reason}"))
+        return self._relay.fail(502, error) if self._relay and self.streaming else error
+
+    @property
+    def _answers_restores(self) -> bool:
+        draft = self._job.attempts[-1].draft
+        return draft.layout.restore_tool and draft.tool == RESTORE_TOOL and not draft.catalog.client_restores
+
+    @property
+    def _hid(self) -> bool:
+        return any(each.outcome and each.outcome.restores for each in self._job.attempts)
+
+    def _hidden(self) -> tuple[Block, ...]:
+        return self._dialect.read_items(self._items, self._salt)
+
+    def _prepare(self) -> None:
+        hidden = self._hidden()
+        self._job.attempts.append(self._engine.execute(self._job, self._engine.decide(self._job, hidden), hidden))
+        self._sent_at = time.perf_counter()
+
+    def _record(self, status: int, usage: Usage | None, **details: object) -> None:
+        attempt = self._job.attempts[-1]
+        draft, waited = attempt.draft, round((time.perf_counter() - self._sent_at) * 1000, 1)
+        expected = round(draft.rendered.ends[draft.entries[-1]] * draft.plan.token_scale)
+        cost = draft.snapshot.profile.cost(usage) if usage and draft.snapshot.profile.priced else None
+        outcome = replace(ModelCall(status, attempt.estimate, waited, expected, usage, cost), **details)
+        self._job.attempts[-1] = replace(attempt, outcome=outcome)
+
+    def _recovers(self, status: int, error: str) -> bool:
+        """Prepare another attempt, if one could fare better. It never sends the same bytes again."""
+        job, failed = self._job, self._job.attempts[-1]
+        attempt = failed
+        while status in _RECOVERABLE and job.rules and (recovery := recover(error, attempt.draft, attempt.prompt)):
+            job.snapshot = recovery.snapshot
+            attempt = self._engine.decide(job, self._hidden())
+            if attempt.estimate < failed.estimate if recovery.too_long else attempt.message != failed.message:
+                job.warnings.append(recovery.reason)
+                job.attempts.append(self._engine.execute(job, attempt, self._hidden()))
+                self._sent_at = time.perf_counter()
+                return True
+            if job.rules is REPLAY or not recovery.too_long:
+                break
+        return False
+
+    def _on_reply(self, body: Json) -> str:
+        """Answer the reply's restore calls, and go on or finish. Returns any notice for the client."""
+        try:
+            reply = self._dialect.reply(body)
+            blocks = self._dialect.read_items(reply.items)
+        except UNFAMILIAR:
+            self._record(200, None, error="the reply was not understood, and was passed on as it came")
+            self._finish()
+            return ""
+        calls = [block for block in blocks if block.role is Role.CALL]
+        answers = [self._answer(call) for call in calls if call.name == RESTORE_TOOL and self._answers_restores]
+        self._bodies.append(body)
+        self._items += reply.items + (self._dialect.answers(answers) if answers else [])
+        self._record_reply(reply, answers)
+        only_restores = bool(answers) and len(answers) == len(calls) and not reply.truncated
+        if only_restores and len(self._bodies) <= self._engine.settings.restore.max_rounds + 1:
+            self._go_on()
+            return ""
+        notice = STOPPED if only_restores else ""
+        self._job.warnings += ["the model went on restoring after the cap, so its turn was ended"] * only_restores
+        self._finish(self._dialect.merge(self._bodies, notice) if self._hid else body)
+        return notice
+
+    def _answer(self, call: Block) -> Answer:
+        if len(self._bodies) >= self._engine.settings.restore.max_rounds:
+            return Answer(call, LIMIT_REACHED, error=True)
+        return answer(call, self._job.attempts[-1].draft, self._engine.store.artifact)
+
+    def _record_reply(self, reply: Reply, answers: list[Answer]) -> None:
+        restores = tuple(Restore(each.call.text[:200], not each.error, estimate(each.text)) for each in answers)
+        details = {"stop": reply.stop, "truncated": reply.truncated, "thinking_dropped": reply.thinking_dropped}
+        self._record(200, reply.usage, restores=restores, **details)
+
+    def _go_on(self) -> None:
+        """A hidden round is the next call of the conversation, except that the client never sees it."""
+        job = self._job
+        previous, layout = progress_after(job.start, job.request, job.attempts), job.attempts[-1].draft.layout
+        job.snapshot = replace(job.snapshot, layout=layout, previous=previous, now=self._engine.clock(), overflows=())
+        job.parent = job.sent
+        self._prepare()
+
+    def _finish(self, delivered: Json | None = None) -> None:
+        self.done = True
+        if delivered is None:
+            return self._engine.feedback(self._job, None, None, None)
+        blocks = self._dialect.read_items(self._dialect.reply(delivered).items)
+        key = reply_key(self._engine.space, self._job.request.history, blocks)
+        self._splice = Splice(self._salt, self._items) if self._hid else None
+        return self._engine.feedback(self._job, key, thinking_key(blocks), self._splice)
+
+
+def count_request(engine: Engine, dialect: Dialect, message: Message) -> Message:
+    """A token-count request under the layout in force. Nothing is recorded."""
+    job = engine.load(dialect, message, replay_only=True, exact=True)
+    return engine.decide(job).message if job.parent.id else message

@@ -1,0 +1,46 @@
+"""What to change before trying again, when the upstream rejects a request."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxplan.core.request import Prompt
+from ctxplan.core.snapshot import Snapshot, plausible_scale
+from ctxplan.dialects import rejections
+from ctxplan.optimize import lose_thinking
+from ctxplan.optimize.draft import Draft
+
+MOST_OVERFLOWS = 3
+
+
+class Recovery(Struct, frozen=True):
+    snapshot: Snapshot
+    reason: str
+    too_long: bool = False
+
+
+def recover(error: str, draft: Draft, prompt: Prompt) -> Recovery | None:
+    """None where the error is the client's to see."""
+    snapshot = draft.snapshot
+    if overflow := rejections.overflow(error):
+        return _from_overflow(overflow, draft) if len(snapshot.overflows) < MOST_OVERFLOWS else None
+    if rejections.stale_thinking(error) and draft.layout.stable and not snapshot.layout.drops_thinking:
+        layout = lose_thinking(snapshot.layout, [])
+        return Recovery(
+            replace(snapshot, layout=layout), "signed thinking was rejected, so stale blocks are now dropped"
+        )
+    if feature := rejections.refused_feature(error, prompt.features):
+        statistics = replace(snapshot.statistics, refused=snapshot.statistics.refused | {feature})
+        return Recovery(replace(snapshot, statistics=statistics), f"the upstream refuses {feature}")
+    return None
+
+
+def _from_overflow(overflow: rejections.Overflow, draft: Draft) -> Recovery:
+    snapshot, size = draft.snapshot, draft.rendered.tokens
+    snapshot = replace(
+        snapshot,
+        statistics=replace(snapshot.statistics, window=overflow.window or snapshot.statistics.window),
+        overflows=(*snapshot.overflows, size),
+        overflow_scale=plausible_scale(overflow.tokens, size),
+        ceiling=snapshot.ceiling if overflow.window else draft.tokens,
+    )
+    return Recovery(snapshot, "the prompt was too long, so the tier was raised", too_long=True)

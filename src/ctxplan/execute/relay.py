@@ -1,0 +1,82 @@
+"""Carries the upstream's streams to the client, through a dialect's splicer."""
+
+import msgspec
+from msgspec import Struct
+
+from ctxplan.core.blocks import Json
+from ctxplan.core.request import Prompt
+from ctxplan.core.usage import Usage
+from ctxplan.dialects.base import Dialect
+from ctxplan.dialects.sse import Event, EventReader
+
+UNFAMILIAR = (LookupError, TypeError, AttributeError, ValueError)
+"""What reading JSON of an unexpected shape raises."""
+
+
+class Ending(Struct, frozen=True):
+    data: bytes
+    """What the client is still owed of this model call, the stream's closing events aside."""
+    body: Json | None
+    """The reply, unless the stream broke off or failed."""
+    usage: Usage | None
+    error: str
+    untouched: bool
+    """The client has had nothing of this model call, so it can be made again."""
+
+
+class Relay:
+    def __init__(self, dialect: Dialect, prompt: Prompt, hide_restores: bool) -> None:
+        self._dialect, self._splicer = dialect, dialect.splicer(prompt, hide_restores)
+        self._reader = EventReader()
+        self._opening: list[Event] | None = []  # held while an error, which a retry could mend, may yet follow
+        self._error = ""
+        self.begun = False
+
+    def feed(self, chunk: bytes) -> bytes:
+        return self._forward([ready for event in self._reader.feed(chunk) for ready in self._release(event)])
+
+    def _release(self, event: Event) -> list[Event]:
+        error = self._splicer.error(event)
+        self._error = self._error or error or ""
+        if self._opening is None:
+            return [event]
+        self._opening.append(event)
+        if error is not None or self._error:
+            return []
+        ready, self._opening = self._opening, None
+        return ready
+
+    def _forward(self, events: list[Event]) -> bytes:
+        data = b"".join(map(self._splice, events))
+        self.begun = self.begun or bool(data)
+        return data
+
+    def _splice(self, event: Event) -> bytes:
+        try:
+            return self._splicer.feed(event)
+        except UNFAMILIAR:
+            return event.raw
+
+    def usage(self) -> Usage | None:
+        return self._splicer.usage()
+
+    def end_round(self) -> Ending:
+        data = self._forward([ready for event in self._reader.flush() for ready in self._release(event)])
+        held, error, usage = self._opening, self._error, self.usage()
+        self._opening, self._error = [], ""
+        body = self._splicer.end_round()
+        owed = data + b"".join(event.raw for event in held or [])
+        return Ending(owed, None if error else body, usage, error, untouched=held is not None)
+
+    def close(self, notice: str) -> bytes:
+        return self._splicer.close(notice)
+
+    def fail(self, status: int, content: bytes) -> bytes:
+        """An HTTP error from a later round, as the event that ends the client's stream."""
+        try:
+            error = msgspec.json.decode(content, type=dict)
+        except ValueError:
+            error = {}
+        return self._splicer.fail(
+            error if "error" in error else self._dialect.error(status, content[:500].decode(errors="replace"))
+        )

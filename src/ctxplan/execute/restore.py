@@ -1,0 +1,143 @@
+"""The restore tool: an original, a range of its lines, or the lines that match."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+import msgspec
+from msgspec import Struct
+
+from ctxplan.core.artifacts import REF, Artifact
+from ctxplan.core.blocks import Json
+from ctxplan.core.errors import CtxplanError, StoreError
+from ctxplan.reducers import readable
+
+_RANGE = re.compile(r"(\d{1,12})(?:\s*(-|–|:|,|\.\.)\s*(\d{1,12})?)?")
+_LONGEST_HIT = 400
+_NO_RETRY = "Do not retry; run the original call again if you need its result."
+
+Fetch = Callable[[str], Artifact | None]
+
+
+class RestoreError(CtxplanError):
+    """Its message is written for the model."""
+
+
+class Wanted(Struct, frozen=True):
+    """The tool's arguments, as loosely as models write them."""
+
+    ref: str | None = None
+    lines: str | int | list[int] | None = None
+    query: str | None = None
+    page: int | None = None
+
+
+class Page(Struct, frozen=True):
+    header: str
+    text: str
+    attachments: tuple[Json, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.header}\n{self.text}"
+
+
+def parse(arguments: str) -> Wanted:
+    try:
+        return msgspec.json.decode(arguments or "{}", type=Wanted, strict=False)
+    except msgspec.DecodeError as error:
+        raise RestoreError(f"The arguments are not valid: {error}.") from error
+
+
+def restore(wanted: Wanted, fetch: Fetch, lost: Sequence[str], page_chars: int) -> Page:
+    """`lost` holds the refs that a query alone searches."""
+    if wanted.ref:
+        artifact = load(wanted.ref, fetch)
+        whole = not (wanted.lines or wanted.query)
+        attachments = artifact.attachments if whole and (wanted.page or 1) == 1 else ()
+        return _page(artifact.ref, select(artifact, wanted), wanted.page or 1, page_chars, attachments)
+    if not wanted.query:
+        raise RestoreError("Give a ref, a query, or both.")
+    return _page(
+        "search", "".join(_search_all(wanted.query, fetch, lost)) or "No line matches.", wanted.page or 1, page_chars
+    )
+
+
+def load(ref: str, fetch: Fetch) -> Artifact:
+    try:
+        artifact = fetch(found[0]) if (found := REF.search(ref)) else None
+    except StoreError as error:
+        raise RestoreError(f"{ref[:80]} cannot be read. {_NO_RETRY}") from error
+    if artifact is None:
+        raise RestoreError(f"Nothing is stored under {ref[:80]}. {_NO_RETRY}")
+    return artifact
+
+
+def select(artifact: Artifact, wanted: Wanted) -> str:
+    """Lines are numbered as in the preview's gaps, which for wrapped output is inside the wrapper."""
+    if not (wanted.lines or wanted.query):
+        return artifact.text
+    lines = _lines(artifact)
+    first, last = _range(wanted.lines, len(lines)) if wanted.lines else (1, len(lines))
+    if wanted.query:
+        return "".join(_hits(lines[first - 1 : last], wanted.query, first)) or "No line matches."
+    return "".join(lines[first - 1 : last])
+
+
+def _lines(artifact: Artifact) -> list[str]:
+    return re.findall(r"[^\n]*\n|[^\n]+", readable(artifact.text))
+
+
+def _range(lines: str | int | list[int], count: int) -> tuple[int, int]:
+    text = "-".join(map(str, lines)) if isinstance(lines, list) else str(lines).strip(" []")
+    if not (match := _RANGE.fullmatch(text)):
+        raise RestoreError(f"lines must look like 10-80, not {text[:40]!r}.")
+    first = max(1, int(match[1]))
+    last = int(match[3]) if match[3] else count if match[2] else first
+    if first > min(last, count):
+        raise RestoreError(f"There are no lines {text}: the original has lines 1-{count}.")
+    return first, last
+
+
+def _hits(lines: Sequence[str], query: str, first: int = 1) -> list[str]:
+    """The lines that hold the query, or failing that all of its words. Case is ignored."""
+    folded = [line.lower() for line in lines]
+    for words in ([query.lower()], query.lower().split()):
+        found = [n for n, line in enumerate(folded) if words and all(word in line for word in words)]
+        if found:
+            return [f"{n + first}: {_around(lines[n], folded[n].find(words[0]))}\n" for n in found]
+    return []
+
+
+def _around(line: str, at: int) -> str:
+    line, start = line.rstrip("\n"), max(0, at - _LONGEST_HIT // 2)
+    if len(line) <= _LONGEST_HIT:
+        return line
+    return "…" * (start > 0) + line[start : start + _LONGEST_HIT] + "…" * (start + _LONGEST_HIT < len(line))
+
+
+def _search_all(query: str, fetch: Fetch, lost: Sequence[str]) -> Iterator[str]:
+    for ref in reversed(lost):
+        try:
+            artifact = load(ref, fetch)
+        except RestoreError:
+            yield f"{ref} could not be searched\n"
+            continue
+        if hits := _hits(_lines(artifact), query):
+            yield f"{ref} {artifact.source}\n{''.join(hits)}"
+
+
+def _page(title: str, text: str, number: int, size: int, attachments: tuple[Json, ...] = ()) -> Page:
+    starts = list(_page_starts(text, size))
+    if not 1 <= number <= len(starts):
+        raise RestoreError(f"There is no page {number}: the last is page {len(starts)}.")
+    more = f"; repeat the call with page={number + 1} for more" if number < len(starts) else ""
+    header = f"[{title}, page {number} of {len(starts)}{more}]"
+    return Page(header, text[starts[number - 1] : [*starts, len(text)][number]], attachments)
+
+
+def _page_starts(text: str, size: int) -> Iterator[int]:
+    """Pages end with a line where one ends in their second half, and otherwise in the middle of one."""
+    start = 0
+    yield start
+    while len(text) - start > size:
+        start = text.rfind("\n", start + size // 2, start + size) + 1 or start + size
+        yield start

@@ -1,0 +1,74 @@
+"""Gives each cache miss its cause."""
+
+from ctxplan.core import cache
+from ctxplan.core.blocks import Block, Role
+from ctxplan.core.trace import Cause, Miss
+from ctxplan.core.usage import Usage
+from ctxplan.optimize.draft import Draft
+from ctxplan.plan.render import Rendered
+
+_SLACK = 300  # tokens, for providers that round what they cache, and for the note
+
+
+def find_miss(in_force: Rendered, draft: Draft, usage: Usage | None) -> Miss | None:
+    """`in_force` is the request before any rule ran, so what differs in it is the client's doing."""
+    snapshot, previous = draft.snapshot, draft.snapshot.previous
+    if previous is None:
+        return None if usage and usage.read else Miss(Cause.FIRST_CALL)
+    lost = max(0, min(previous.prompt, usage.prompt) - usage.read) if usage else 0
+    if previous.model != draft.catalog.request.model:
+        return Miss(Cause.MODEL, "client", detail=f"it was {previous.model}", tokens=lost)
+    missed = usage is None or lost > _SLACK + 0.02 * previous.prompt
+    pause = cache.idle(snapshot)
+    lifetime = snapshot.layout.markers[-1].lifetime if snapshot.layout.markers else snapshot.profile.lifetime
+    if missed and pause > lifetime:
+        return Miss(
+            Cause.EXPIRY, detail=f"{pause:.0f} s since the last request, and entries last {lifetime} s", tokens=lost
+        )
+    if draft.intact < len(snapshot.layout.head + snapshot.layout.history):
+        by = "client" if cache.unchanged(snapshot, in_force.ids) <= draft.intact else "ctxplan"
+        return Miss(_part_changed(draft), by, describe(draft.rendered, draft.intact), tokens=lost)
+    return (
+        _unexplained(draft, pause, lost)
+        if missed and usage and previous.prompt >= snapshot.profile.min_cached
+        else None
+    )
+
+
+def _unexplained(draft: Draft, pause: float, lost: int) -> Miss:
+    if draft.snapshot.profile.cache == "markers" and not (draft.layout.markers and draft.snapshot.layout.markers):
+        return Miss(Cause.UNMARKED, "client", tokens=lost)
+    if draft.snapshot.previous and draft.snapshot.previous.options != draft.catalog.request.options:
+        return Miss(Cause.OPTIONS, "client", detail="tool choice, thinking or output settings changed", tokens=lost)
+    if pause > 300:  # automatic caches promise no lifetime, and may end after five minutes
+        return Miss(Cause.EXPIRY, detail=f"{pause:.0f} s since the last request", tokens=lost)
+    return Miss(Cause.PROVIDER, detail="the prefix was unchanged", tokens=lost)
+
+
+def _part_changed(draft: Draft) -> Cause:
+    tools = sum(block.role is Role.TOOL for block in draft.rendered.head)
+    if draft.intact < tools or (draft.snapshot.previous and draft.snapshot.previous.tools != tools):
+        return Cause.TOOLS
+    return (
+        Cause.SYSTEM if draft.intact < max(len(draft.rendered.head), len(draft.snapshot.layout.head)) else Cause.HISTORY
+    )
+
+
+def describe(rendered: Rendered, place: int) -> str:
+    """Names a block without quoting it."""
+    if place >= len(rendered.blocks):
+        return "the end of the history"
+    block, head = rendered.blocks[place], rendered.head
+    if block.role is Role.TOOL:
+        return f"tools[{place}] ({block.name})"
+    if place < len(head):
+        return f"system[{place - sum(each.role is Role.TOOL for each in head)}]"
+    return f"history[{place - len(head)}] ({_what(block)})"
+
+
+def _what(block: Block) -> str:
+    if block.role is Role.CALL:
+        return f"call of {block.name}"
+    if block.role is Role.RESULT:
+        return f"result of {block.call_id}"
+    return "digest or note" if block.ours and block.wire is None else block.role.value

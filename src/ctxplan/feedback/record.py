@@ -1,0 +1,125 @@
+"""Builds a call's record from the requests that were sent for it."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxplan.core.blocks import Role, digest, total
+from ctxplan.core.layout import Action
+from ctxplan.core.request import Message, Prompt, Request
+from ctxplan.core.snapshot import Progress
+from ctxplan.core.trace import LedgerRow, Miss, ModelCall, Trace
+from ctxplan.core.usage import Usage
+from ctxplan.feedback.accounts import untouched_size, untouched_usage
+from ctxplan.feedback.misses import describe, find_miss
+from ctxplan.feedback.sources import summarise
+from ctxplan.feedback.statistics import paused
+from ctxplan.optimize import Optimized
+from ctxplan.optimize.draft import Draft
+from ctxplan.plan.render import Rendered
+
+
+class Attempt(Struct, frozen=True):
+    """One request to the provider, ready to send, and in the end with its outcome."""
+
+    in_force: Rendered
+    optimized: Optimized
+    prompt: Prompt
+    message: Message
+    bind_ms: Mapping[str, float]
+    outcome: ModelCall | None = None
+
+    @property
+    def draft(self) -> Draft:
+        return self.optimized.draft
+
+    @property
+    def usage(self) -> Usage | None:
+        return self.outcome.usage if self.outcome else None
+
+    @property
+    def estimate(self) -> int:
+        return total(self.prompt.head + self.prompt.history)
+
+    @property
+    def rejected(self) -> bool:
+        return self.outcome is not None and bool(self.outcome.error) and self.outcome.usage is None
+
+
+def make_trace(protocol: str, request: Request, attempts: Sequence[Attempt], warnings: Sequence[str]) -> Trace:
+    """An attempt that was rejected and made again shows only as a model call."""
+    counted = [attempt for attempt in attempts[:-1] if not attempt.rejected] + [attempts[-1]]
+    first, last = counted[0], counted[-1]
+    draft, miss = first.draft, None if first.rejected else find_miss(first.in_force, first.draft, first.usage)
+    trace = Trace(
+        protocol,
+        request.model,
+        draft.snapshot.settings.mode,
+        draft.plan,
+        sources=summarise(draft, first.prompt, first.bind_ms),
+        decisions=tuple(decision for attempt in counted for decision in attempt.optimized.decisions),
+        rules=first.optimized.runs,
+        markers=tuple(f"{describe(draft.rendered, m.end - 1)}, {m.lifetime // 60} min" for m in draft.layout.markers),
+        epoch=last.draft.layout.epoch > draft.snapshot.layout.epoch or bool(miss and miss.by == "ctxplan"),
+        miss=miss,
+        model_calls=tuple(attempt.outcome for attempt in attempts if attempt.outcome),
+        warnings=tuple(
+            dict.fromkeys([*warnings, *(each for attempt in counted for each in attempt.optimized.warnings)])
+        ),
+    )
+    return _with_accounts(trace, request, counted, miss)
+
+
+def _with_accounts(trace: Trace, request: Request, counted: Sequence[Attempt], miss: Miss | None) -> Trace:
+    first, last, snapshot = counted[0].usage, counted[-1].usage, counted[0].draft.snapshot
+    if first is None or last is None:
+        return trace
+    size = untouched_size(request, counted[-1].prompt, last)
+    untouched = untouched_usage(size, first, last.output, snapshot.previous, miss)
+    prefill = sum(attempt.usage.prompt - attempt.usage.read for attempt in counted if attempt.usage)
+    cost = snapshot.profile.cost(untouched) if snapshot.profile.priced else None
+    return replace(trace, untouched_cost=cost, prefill_saved=untouched.prompt - untouched.read - prefill)
+
+
+def progress_after(start: Progress, request: Request, attempts: Sequence[Attempt]) -> Progress:
+    """`start` names the conversation, the step and the time."""
+    last, before = attempts[-1], attempts[0].draft.snapshot.previous
+    tools = [block for block in last.prompt.head if block.role is Role.TOOL]
+    restores = sum(len(attempt.outcome.restores) for attempt in attempts if attempt.outcome)
+    return replace(
+        start,
+        started=last.draft.snapshot.now,
+        estimate=last.estimate,
+        prompt=last.usage.prompt if last.usage else 0,
+        untouched=untouched_size(request, last.prompt, last.usage) if last.usage else 0,
+        tools=len(tools),
+        tool_tokens=total(tools),
+        options=request.options,
+        ceiling=last.draft.snapshot.ceiling,
+        restores=(before.restores if before else 0) + restores,
+        pauses=(before.pauses if before else 0) + paused(attempts[0].draft.snapshot),
+    )
+
+
+def ledger_row(run_id: str, step: int, provider: str, attempt: Attempt, outcome: ModelCall) -> LedgerRow:
+    usage, draft = outcome.usage, attempt.draft
+    shown = (each for id, each in draft.layout.renderings.items() if id in draft.rendered.places)
+    return LedgerRow(
+        run_id=run_id,
+        step=step,
+        timestamp=draft.snapshot.now,
+        model=draft.catalog.request.model,
+        provider=provider,
+        input_tokens=usage.prompt if usage else None,
+        output_tokens=usage.output if usage else None,
+        cache_read_tokens=usage.read if usage else None,
+        cache_write_tokens=usage.written if usage else None,
+        stable_prefix_hash=digest(*(block.id for block in attempt.prompt.head)),
+        context_blocks=len(attempt.prompt.head + attempt.prompt.history),
+        artifact_previews=sum(each.action is Action.REDUCE or each.action is Action.EVICT for each in shown),
+        restores=len(outcome.restores),
+        latency_ms=outcome.latency_ms,
+        task_outcome=None,
+        cost=outcome.cost,
+    )

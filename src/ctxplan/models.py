@@ -1,0 +1,112 @@
+"""Finds a model's profile: its family's cache rules, its published prices, and the user's overrides."""
+
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ctxplan.core.profiles import Profile
+
+
+def _priced(base: Profile, input: float, read: float, output: float, **fields: Any) -> Profile:
+    """`read` and `output` are multiples of the input price, and writes keep the base's multiples."""
+    write, long_write = (price / base.input_price * input for price in (base.write_price, base.long_write_price))
+    prices = {"read_price": input * read, "write_price": write, "long_write_price": long_write}
+    return replace(base, priced=True, input_price=input, output_price=input * output, **prices, **fields)
+
+
+_CLAUDE = Profile(
+    window=1_000_000,
+    write_price=1.25,
+    long_write_price=2,
+    cache="markers",
+    lifetime=300,
+    long_lifetime=3600,
+    min_cached=1024,
+    token_scale=1.15,
+)
+_CLAUDE_5 = replace(_CLAUDE, min_cached=512, token_scale=1.4)
+_BOUND = replace(_CLAUDE_5, binds_thinking=True)
+_GPT = Profile(lifetime=1800, min_cached=1024)
+_LONG_GPT = replace(_GPT, window=922_000, step_at=272_000, step_input=2, step_output=1.5)
+_NEW_GPT = replace(_LONG_GPT, cache="breakpoints", write_price=1.25, long_write_price=2.5)
+_GEMINI = Profile(window=1_048_576, lifetime=1800, min_cached=4096)
+_DEEPSEEK = Profile(window=1_000_000, cache="units", accepts_late_tools=False)
+
+# The first match wins. These prices and windows serve a model that is too new for genai-prices.
+FAMILIES: tuple[tuple[str, Profile], ...] = (
+    (r"(fable|mythos)-(5-[1-9]\b|[6-9])", _priced(_BOUND, 8, 0.025, 5)),
+    (r"opus-(5-[5-9]\b|[6-9]\b)", _priced(_BOUND, 4, 0.05, 5)),
+    (r"sonnet-(5-[5-9]\b|[6-9]\b)", _priced(_BOUND, 2, 0.05, 5)),
+    (r"haiku-(5-[5-9]\b|[6-9]\b)", _priced(_BOUND, 0.1, 0.1, 5, step_at=100_000, step_input=5, step_output=5)),
+    (r"claude-(fable|mythos|opus-5)", _priced(_CLAUDE_5, 5, 0.1, 5)),
+    (r"opus-4-[56]\b", _priced(_CLAUDE, 5, 0.1, 5, min_cached=4096)),
+    (r"opus-4-7\b", _priced(_CLAUDE_5, 5, 0.1, 5, min_cached=2048)),
+    (r"claude.*haiku", _priced(_CLAUDE, 1, 0.1, 5, min_cached=4096, window=200_000)),
+    (r"claude", _priced(_CLAUDE, 3, 0.1, 5)),
+    (r"gpt-oss", Profile()),
+    (r"gpt-(5-[6-9]\b|[6-9])", _priced(_NEW_GPT, 2, 0.05, 5)),
+    (r"gpt-5-[45]\b(?!-(mini|nano))", _priced(_LONG_GPT, 2.5, 0.1, 6)),
+    (r"gpt-5|codex", _priced(_GPT, 1.25, 0.1, 8, window=272_000)),
+    (r"gpt-|^o\d\b", _priced(_GPT, 2.5, 0.5, 4, window=1_047_576)),
+    (r"gemini-[4-9]", _priced(_GEMINI, 3, 0.05, 5)),
+    (r"gemini", _priced(_GEMINI, 2, 0.1, 6)),
+    (r"deepseek-(chat|reasoner|v[4-9])", _priced(_DEEPSEEK, 1.32, 0.033, 3)),
+)
+
+
+def find_profile(model: str, overrides: Mapping[str, Mapping[str, Any]]) -> Profile:
+    profile = _published(model)
+    for pattern, fields in overrides.items():
+        if fnmatchcase(model, pattern):
+            profile = override(profile, fields)
+    return profile
+
+
+def override(profile: Profile, fields: Mapping[str, Any]) -> Profile:
+    """A new input price takes along the prices that are not given."""
+    if isinstance(price := fields.get("input_price"), int | float) and profile.input_price:
+        ratios = profile.read_price / profile.input_price, profile.output_price / profile.input_price
+        profile = _priced(profile, price, *ratios) if price else replace(profile, priced=False)
+        fields = {key: value for key, value in fields.items() if key != "input_price" or price}
+    return msgspec.convert(msgspec.structs.asdict(profile) | dict(fields), Profile)
+
+
+@lru_cache(maxsize=256)
+def _published(model: str) -> Profile:
+    name = model.lower().rpartition("/")[2]  # gateways put the provider in front
+    dashed = name.replace(".", "-")
+    family = next((profile for pattern, profile in FAMILIES if re.search(pattern, dashed)), Profile())
+    return _with_listed_prices(family, dashed if "claude" in name else name)
+
+
+def _with_listed_prices(family: Profile, name: str) -> Profile:
+    import genai_prices  # a third of a second, which starting up should not wait for
+
+    try:
+        listed = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), name)
+    except LookupError:
+        return family
+    prices = listed.model_price
+    (input, step_at, step_input), (output, _, step_output) = _steps(prices.input_mtok), _steps(prices.output_mtok)
+    if not input:
+        return family
+    return replace(
+        _priced(family, input, (_steps(prices.cache_read_mtok)[0] or input) / input, output / input),
+        # A listed window includes the output, so the family's limit on input can be the lower.
+        window=min(listed.model.context_window or family.window, family.window if family.priced else 10**7),
+        step_at=step_at,
+        step_input=step_input,
+        step_output=step_output,
+    )
+
+
+def _steps(price: Any) -> tuple[float, int, float]:
+    """The base price, the prompt size at which it steps up, and by what factor."""
+    if tiers := getattr(price, "tiers", None):
+        return float(price.base), tiers[0].start, float(tiers[0].price / price.base)
+    return float(getattr(price, "base", price) or 0), 0, 1.0

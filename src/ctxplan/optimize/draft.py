@@ -1,0 +1,104 @@
+"""What a rule sees, and what it returns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from msgspec import Struct
+
+from ctxplan.bind.facts import ResultFacts, RoundFacts
+from ctxplan.core import cache
+from ctxplan.core.artifacts import Artifact, make_ref
+from ctxplan.core.blocks import Block, Role
+from ctxplan.core.catalog import Catalog
+from ctxplan.core.layout import Layout
+from ctxplan.core.plan import Plan
+from ctxplan.core.request import RESTORE_TOOL, Feature
+from ctxplan.core.snapshot import Snapshot
+from ctxplan.core.trace import Decision
+from ctxplan.plan.render import Rendered, render
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A request under the layout that the rules so far have made."""
+
+    catalog: Catalog
+    facts: tuple[RoundFacts, ...]
+    plan: Plan
+    snapshot: Snapshot
+    layout: Layout
+    rendered: Rendered
+
+    def under(self, layout: Layout) -> "Draft":
+        same = layout.looks == self.layout.looks
+        return replace(self, layout=layout, rendered=self.rendered if same else render(self.catalog, layout))
+
+    @cached_property
+    def intact(self) -> int:
+        """How many leading blocks are as they were last sent."""
+        return cache.unchanged(self.snapshot, self.rendered.ids)
+
+    @cached_property
+    def entries(self) -> Sequence[int]:
+        return cache.live_entries(self.snapshot, self.catalog.request.model, self.intact)
+
+    @cached_property
+    def thinking(self) -> list[int]:
+        """The places of the thinking blocks that an edit before them would invalidate."""
+        if not self.snapshot.profile.binds_thinking:
+            return []
+        return [at for at, block in enumerate(self.rendered.blocks) if block.role is Role.THINKING and block.tokens]
+
+    @property
+    def tokens(self) -> int:
+        """The prompt's size by the provider's count."""
+        return round(self.rendered.tokens * self.plan.token_scale)
+
+    @property
+    def tool(self) -> str:
+        return self.catalog.client_restores or RESTORE_TOOL
+
+    @property
+    def has_restore(self) -> bool:
+        return self.layout.restore_tool or bool(self.catalog.client_restores)
+
+    def allows(self, feature: Feature) -> bool:
+        return feature in self.catalog.request.features and feature not in self.snapshot.statistics.refused
+
+    def no_restore_route(self) -> str:
+        """Why the model could not fetch back what we removed, if it could not. The tool may be yet to declare."""
+        if self.has_restore:
+            return ""
+        if self.catalog.request.remote:
+            return "the history lives with the provider, and began without the restore tool"
+        if not (self.catalog.tools or (self.catalog.text_agent and self.snapshot.profile.accepts_late_tools)):
+            return "the request has no tools, and is not an agent loop that can be given one"
+        return "" if self.allows(Feature.TOOLS) else "the upstream refuses the restore tool"
+
+    def artifact(self, result: Block, facts: ResultFacts) -> Artifact:
+        return Artifact(make_ref(self.snapshot.secret, facts.content), subject(facts), result.text, result.attachments)
+
+
+class Change(Struct, frozen=True):
+    layout: Layout
+    reason: str
+    decisions: tuple[Decision, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
+    """The originals, which must be stored before the layout is used."""
+
+
+class Skip(Struct, frozen=True):
+    reason: str
+
+
+Rule = Callable[[Draft], Change | Skip]
+
+
+def subject(facts: ResultFacts, width: int = 48) -> str:
+    """A call in a few words."""
+    return f"{facts.tool or 'action'}: {clip(facts.brief, width)}"
+
+
+def clip(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 1]}…"

@@ -1,0 +1,97 @@
+"""Eviction by price: rewrite the cache only when that beats both waiting and never doing so."""
+
+from collections.abc import Sequence
+from math import ceil
+
+from msgspec import Struct
+
+from ctxplan.core.blocks import Role
+from ctxplan.optimize.candidates import Candidate, candidates
+from ctxplan.optimize.costs import Costs, costs_of, dollars, rewrite_cost, thousands
+from ctxplan.optimize.draft import Change, Draft, Skip
+from ctxplan.optimize.removal import remove
+
+KEEP = 3  # the newest rounds, which no price touches
+LEAST_SAVED = 400  # tokens; below this an epoch is not worth its noise
+PATIENCE = 1.0
+
+
+class Epoch(Struct, frozen=True):
+    chosen: Sequence[Candidate]
+    saved: int
+    cost: float
+    """What this call pays on top, for rewriting what stays."""
+    rent: float
+    """What each call pays for reading what would leave."""
+    paid: float
+    """The rent so far, since each block was last used."""
+    gain: float
+    """Over the calls that are probably left, net of the cost and the risk."""
+
+    @property
+    def due(self) -> bool:
+        """Waiting gathers more for the same rewrite, until the rent paid has reached the rewrite's price."""
+        return self.gain > 0 and self.paid >= PATIENCE * self.cost
+
+    def sums(self, verb: str) -> str:
+        payback = f"pays back in {ceil(self.cost / self.rent)}" if self.cost > 0 and self.rent else "pays at once"
+        return (
+            f"{verb} {thousands(self.saved)} now: costs {dollars(max(0, self.cost))}, "
+            f"saves {dollars(self.rent)} a call, {payback}"
+        )
+
+    def refusal(self, verb: str) -> Skip:
+        return Skip(f"{self.sums(verb)}; {'later is cheaper' if self.gain > 0 else 'it would not pay'}")
+
+
+def price(draft: Draft, costs: Costs, chosen: Sequence[Candidate], keeps_thinking: bool = False) -> Epoch:
+    saved = sum(candidate.saved for candidate in chosen)
+    cost = rewrite_cost(draft, costs, chosen[0].place if draft.has_restore else 0, keeps_thinking) - saved * costs.write
+    paid = sum(candidate.saved * candidate.idle for candidate in chosen) * costs.read
+    gain = saved * costs.read * costs.calls_left - cost - sum(candidate.risk for candidate in chosen)
+    return Epoch(chosen, saved, cost, saved * costs.read, paid, gain)
+
+
+def evict_by_price(draft: Draft) -> Change | Skip:
+    if why := draft.no_restore_route():
+        return Skip(why)
+    if draft.catalog.request.remote or not draft.catalog.request.can_call:
+        return Skip(
+            "the history lives with the provider" if draft.catalog.request.remote else "tool_choice rules out a restore"
+        )
+    if draft.thinking and not _between_tasks(draft):
+        return Skip("signed thinking is bound to the history, and a task is under way")
+    costs = costs_of(draft)
+    chosen = _from_best_cut(draft, costs, _worth_removing(draft, costs))
+    if sum(candidate.saved for candidate in chosen) < LEAST_SAVED:
+        return Skip("too little is stale")
+    epoch = price(draft, costs, chosen)
+    return remove(draft, chosen, "evict_by_price", epoch.sums("evict")) if epoch.due else epoch.refusal("evict")
+
+
+def _between_tasks(draft: Draft) -> bool:
+    rounds = draft.catalog.rounds
+    return bool(rounds) and not any(block.role is Role.CALL for block in rounds[-1].action) and not rounds[-1].results
+
+
+def _worth_removing(draft: Draft, costs: Costs) -> list[Candidate]:
+    """For each round the better of folding it and evicting its results, if either beats keeping it."""
+    chosen: list[Candidate] = []
+    for evictions, fold in candidates(draft, costs, KEEP):
+        evictions = [each for each in evictions if each.value(costs) > 0]
+        if fold and fold.value(costs) > sum(each.value(costs) for each in evictions):
+            chosen.append(fold)
+        else:
+            chosen += evictions
+    return chosen
+
+
+def _from_best_cut(draft: Draft, costs: Costs, worthy: list[Candidate]) -> list[Candidate]:
+    """An earlier cut frees more, and rewrites more."""
+    best, start, value = float("-inf"), len(worthy), 0.0
+    for index in range(len(worthy) - 1, -1, -1):
+        value += worthy[index].value(costs)
+        net = value - rewrite_cost(draft, costs, worthy[index].place if draft.has_restore else 0)
+        if net >= best:
+            best, start = net, index
+    return worthy[start:]

@@ -1,0 +1,163 @@
+"""Rules for results that have not been sent yet, which can be changed for free."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxplan.bind.facts import ResultFacts, origin
+from ctxplan.bind.names import names
+from ctxplan.core.blocks import Block
+from ctxplan.core.catalog import Round
+from ctxplan.core.layout import Action, Rendering
+from ctxplan.core.trace import Decision
+from ctxplan.optimize import digests
+from ctxplan.optimize.costs import costs_of, dollars, rewrite_cost, thousands
+from ctxplan.optimize.draft import Change, Draft, Skip, subject
+from ctxplan.optimize.modes import APPETITES
+from ctxplan.reducers import difference, reduce
+
+_SMALLEST_REPEAT = 200  # tokens
+_UNCHANGED = re.compile(r"\b(unchanged|not (been )?(changed|modified)) since\b", re.IGNORECASE)
+
+
+class Result(Struct, frozen=True):
+    round: Round
+    block: Block
+    facts: ResultFacts
+
+
+def results_of(draft: Draft, rounds: slice) -> Iterator[Result]:
+    for round, known in zip(draft.catalog.rounds[rounds], draft.facts[rounds], strict=True):
+        for block, facts in zip(round.results, known.results, strict=True):
+            yield Result(round, block, facts)
+
+
+def _unsent(draft: Draft) -> list[Result]:
+    """The results after the last reply, and any older ones that no cache or thinking depends on."""
+    rounds, places = draft.catalog.rounds, draft.rendered.places
+    free = max(draft.entries[-1], draft.thinking[-1] if draft.thinking else 0)
+    first = 0 if draft.snapshot.previous is None else max(0, len(rounds) - 1)
+    return [
+        result
+        for result in results_of(draft, slice(first, None))
+        if places.get(result.block.id, -1) >= max(free, draft.intact) and result.block.id not in draft.layout.renderings
+    ]
+
+
+def removed_ref(draft: Draft, result: Result) -> str:
+    edit = draft.layout.folds.get(result.round.key) or draft.layout.renderings.get(result.block.id)
+    return edit.ref if edit else ""
+
+
+def reduce_new_results(draft: Draft) -> Change | Skip:
+    """Send a preview of each large new result, or its difference from one that is still in view."""
+    if why := draft.no_restore_route() or ("" if draft.catalog.request.can_call else "tool_choice rules out a restore"):
+        return Skip(why)
+    appetite, layout = APPETITES[draft.snapshot.settings.mode], draft.layout
+    decisions, artifacts, reasons = [], [], []
+    for result in _unsent(draft):
+        earlier = _earlier_like(draft, result)
+        repeated = [each for each in earlier if each.facts.call == result.facts.call]
+        in_view = next((each for each in reversed(earlier) if not removed_ref(draft, each)), None)
+        if why := _why_whole(result):
+            reasons.append(why)
+        elif shorter := _against(draft, result, in_view) or (
+            None if repeated and removed_ref(draft, repeated[-1]) else _preview(draft, result, appetite.reduce_above)
+        ):
+            (kind, text), artifact = shorter, draft.artifact(result.block, result.facts)
+            rendering = Rendering(Action.REDUCE, "reduce_new_results", text, artifact.ref)
+            layout = replace(layout, renderings=layout.renderings | {result.block.id: rendering})
+            sizes = result.block.tokens, result.block.with_text(text).tokens
+            decisions.append(Decision(rendering.rule, "reduce", artifact.source, *sizes, ref=artifact.ref, detail=kind))
+            artifacts.append(artifact)
+        else:
+            asked_again = repeated and removed_ref(draft, repeated[-1])
+            reasons.append("it repeats a call whose result was removed" if asked_again else "too little to gain")
+    if not decisions:
+        return Skip("; ".join(dict.fromkeys(reasons)) or "no new result")
+    saved = sum(decision.before - decision.after for decision in decisions)
+    return _why_not_declare(draft, saved) or Change(
+        layout, f"{thousands(saved)} tokens never sent", tuple(decisions), tuple(artifacts)
+    )
+
+
+def _why_whole(result: Result) -> str:
+    if result.block.tokens < _SMALLEST_REPEAT:
+        return "too little to gain"
+    if result.facts.protected:
+        return f"protected: {result.facts.protected}"
+    if result.facts.restored or result.facts.kind == "code":
+        return f"{'restored text' if result.facts.restored else 'source code'} is shown whole"
+    return "it holds images or documents" if result.block.attachments else ""
+
+
+def _earlier_like(draft: Draft, result: Result) -> list[Result]:
+    """Results of the same call, or with the same text."""
+    if result.block.tokens < _SMALLEST_REPEAT:
+        return []
+    facts, earlier = result.facts, results_of(draft, slice(result.round.index))
+    return [each for each in earlier if each.facts.call == facts.call or each.facts.content == facts.content]
+
+
+def _against(draft: Draft, result: Result, earlier: Result | None) -> tuple[str, str] | None:
+    preview = difference(result.block.text, earlier.block.text) if earlier else None
+    if earlier is None or preview is None:
+        return None
+    ref = draft.artifact(result.block, result.facts).ref
+    notice = (
+        f"[ctxplan: only what differs from the earlier result of {subject(earlier.facts)}. "
+        f"The original is intact: {draft.tool}(ref={ref}).]"
+    )
+    return "repeat", _with_reminders(preview.render(notice), result.block)
+
+
+def _preview(draft: Draft, result: Result, smallest: int) -> tuple[str, str] | None:
+    block, budget = result.block, APPETITES[draft.snapshot.settings.mode].preview
+    shrink = min(1.0, draft.plan.window / 16 / smallest)  # a small window cannot afford the usual sizes
+    if block.tokens < smallest * shrink:
+        return None
+    preview = reduce(block.text, origin(result.round, block), round(budget * shrink))
+    if preview is None:
+        return None
+    most = round(digests.name_budget(block.tokens) * shrink)
+    omitted = digests.pick_names(result.facts.names, set(names(preview.body)), most)
+    notice = digests.preview_notice(result.facts, draft.artifact(block, result.facts).ref, draft.tool, omitted)
+    text = _with_reminders(preview.render(notice), block)
+    return (preview.kind, text) if block.with_text(text).tokens < 0.8 * block.tokens else None
+
+
+def _with_reminders(text: str, original: Block) -> str:
+    return "\n".join([text, *digests.quoted_reminders(original.text, set(digests.reminders(text)))])
+
+
+def _why_not_declare(draft: Draft, saved: int) -> Skip | None:
+    """A first marker needs the restore tool, and declaring that rewrites the whole prompt."""
+    if draft.has_restore:
+        return None
+    if draft.thinking:
+        return Skip("declaring the restore tool would invalidate signed thinking")
+    costs = costs_of(draft)
+    cost, gain = rewrite_cost(draft, costs, 0), costs.keeping(saved, costs.calls_left)
+    return None if gain > cost else Skip(f"declaring the restore tool costs {dollars(cost)}, to save {dollars(gain)}")
+
+
+def point_at_removed(draft: Draft) -> Change | Skip:
+    """A client may answer a second read with "unchanged", trusting a first read that has since left the prompt."""
+    added = {}
+    for result in _unsent(draft):
+        if result.block.tokens > _SMALLEST_REPEAT or not _UNCHANGED.search(result.block.text):
+            continue
+        earlier = results_of(draft, slice(result.round.index))
+        reads = [
+            each for each in earlier if each.facts.call == result.facts.call or each.facts.files & result.facts.files
+        ]
+        if refs := [ref for each in reads if (ref := removed_ref(draft, each))][-3:]:
+            line = f"[ctxplan removed that earlier result. It is intact: {draft.tool}(ref={' or '.join(refs)}).]"
+            added[result.block.id] = Rendering(Action.ANNOTATE, "point_at_removed", f"{result.block.text}\n{line}")
+    if not added:
+        return Skip("no new result refers to a removed one")
+    return Change(
+        replace(draft.layout, renderings=draft.layout.renderings | added), "added the ref of the earlier read"
+    )

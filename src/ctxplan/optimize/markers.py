@@ -1,0 +1,100 @@
+"""Cache markers: one at the end, and any to spare where the next epoch will cut."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from ctxplan.core.blocks import MODEL_ROLES, Role
+from ctxplan.core.cache import entry_before
+from ctxplan.core.layout import Marker
+from ctxplan.core.request import Feature
+from ctxplan.optimize.candidates import is_gone
+from ctxplan.optimize.draft import Change, Draft, Skip
+from ctxplan.optimize.stabilise import note_stays
+
+MOST = {"markers": 4, "breakpoints": 3}  # OpenAI's implicit breakpoint takes the fourth slot
+LOOK_BACK = 18  # blocks behind a marker in which the provider still finds an entry
+_HEAVY = 1500  # tokens that make a stretch of history worth a later epoch
+
+
+def client_markers(draft: Draft) -> dict[int, int]:
+    """Lifetimes by place. The client's last marker moves past what we added, and before a note that leaves."""
+    blocks, end = draft.rendered.blocks, cached_end(draft)
+    markers = {at + 1: block.marker for at, block in enumerate(blocks) if block.marker}
+    for place in [place for place in markers if place > end]:
+        markers[end] = max(markers.get(end, 0), markers.pop(place))
+    last = max(markers, default=end)
+    if len(draft.rendered.head) < last < end and all(block.ours for block in blocks[last:end]):
+        markers[end] = markers.pop(last)
+    return markers
+
+
+def cached_end(draft: Draft) -> int:
+    """How many blocks the next request will repeat."""
+    passing = draft.rendered.note and not note_stays(draft)
+    return draft.rendered.note_at if passing else len(draft.rendered.blocks)
+
+
+def place_markers(draft: Draft) -> Change | Skip:
+    profile = draft.snapshot.profile
+    if not (profile.uses_markers and draft.allows(Feature.MARKERS)):
+        return Skip("this upstream caches without markers")
+    markers = client_markers(draft)
+    theirs = len(markers)
+    for place in _wanted(draft):
+        large = draft.rendered.ends[place] * draft.plan.token_scale >= 0.8 * profile.min_cached
+        if place and large and place not in markers and len(markers) < MOST[profile.cache]:
+            # Longer lifetimes must come first.
+            markers[place] = max([profile.lifetime, *(lifetime for end, lifetime in markers.items() if end > place)])
+    if len(markers) == theirs:
+        return Skip("the client's markers are all that is needed, or allowed")
+    placed = tuple(Marker(*marker) for marker in sorted(markers.items()))
+    return Change(replace(draft.layout, markers=placed), f"added {len(markers) - theirs} to the client's {theirs}")
+
+
+def _wanted(draft: Draft) -> Iterator[int]:
+    """The places for markers, most valuable first."""
+    catalog, head, hit = draft.catalog, draft.rendered.head, draft.entries[-1]
+    end = _markable(draft, cached_end(draft))
+    if catalog.tools or catalog.rounds:  # a lone question is unlikely to be sent again, and writing costs extra
+        yield end
+    if end - hit > LOOK_BACK:
+        yield hit
+    if not any(block.marker for block in head):
+        shared = len(head) - (bool(head) and head[-1].ours and head[-1].role is Role.SYSTEM)
+        yield _markable(draft, shared)
+    for cut in _next_cuts(draft):
+        # A new marker behind the hit would write nothing, so there only an existing entry can be held.
+        yield entry_before(draft.entries, cut) if cut <= hit else _markable(draft, cut)
+
+
+def _next_cuts(draft: Draft) -> Iterator[int]:
+    """Where the rounds begin that no epoch has touched yet, and where the oldest bulk that survived one does."""
+    layout, rendered = draft.layout, draft.rendered
+    young, old, bulk, touched = None, None, 0, True
+    for round in draft.catalog.rounds:
+        if round.key in layout.folds:
+            touched = True
+            continue
+        place = rendered.places[round.action[0].id]
+        young = place if touched else young
+        touched = any(is_gone(draft, result.id) for result in round.results)
+        if old is None and not touched:
+            bulk += rendered.ends[place + len(round.action) + len(round.results)] - rendered.ends[place]
+            old = place if bulk >= _HEAVY else None
+    yield from (cut for cut in (young, old) if cut is not None)
+
+
+def _markable(draft: Draft, place: int) -> int:
+    """The nearest place, at or before this one, that every protocol lets a marker end."""
+    blocks = draft.rendered.blocks
+    while place and not _takes_marker(draft, place - 1, blocks[place - 1].role):
+        place -= 1
+    return place
+
+
+def _takes_marker(draft: Draft, at: int, role: Role) -> bool:
+    block = draft.rendered.blocks[at]
+    if role is Role.TOOL:
+        return draft.snapshot.profile.cache == "markers"
+    return role not in MODEL_ROLES and bool(block.text or (block.wire and (role is Role.RESULT or block.tokens > 50)))

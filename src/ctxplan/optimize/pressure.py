@@ -1,0 +1,201 @@
+"""The tiers. Window pressure overrides price, and each tier works down to the low-water mark in one epoch."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ctxplan.core.artifacts import Artifact, make_ref
+from ctxplan.core.blocks import Block, Role, digest
+from ctxplan.core.layout import Action, Fold, Rendering
+from ctxplan.core.plan import Tier
+from ctxplan.core.tokens import estimate
+from ctxplan.core.trace import Decision
+from ctxplan.optimize.candidates import Candidate, candidates, is_gone
+from ctxplan.optimize.costs import costs_of, thousands
+from ctxplan.optimize.draft import Change, Draft, Skip
+from ctxplan.optimize.first_send import results_of
+from ctxplan.optimize.removal import remove
+from ctxplan.reducers import readable
+
+_SENTENCE = re.compile(r"[.!?。]\s|\n")
+_LEAST_RELIEF = 0.08  # of the window; to rewrite the cache for less would be to do so on every call
+_KEPT_DIGEST = 0.05  # of the window
+
+
+def excess(draft: Draft) -> int:
+    """The estimated tokens above the low-water mark."""
+    return round((draft.tokens - draft.plan.low_water) / draft.plan.token_scale)
+
+
+def _pressure(draft: Draft) -> float:
+    return (draft.tokens + draft.plan.reserves.total) / draft.plan.window
+
+
+def _why_idle(draft: Draft, tier: Tier) -> str:
+    if draft.plan.tier < tier:
+        return f"pressure is below {tier.title}"
+    if excess(draft) <= 0:
+        return "the prompt is at the low-water mark"
+    return "the history lives with the provider" if draft.catalog.request.remote else draft.no_restore_route()
+
+
+def _desperate(draft: Draft) -> bool:
+    """Whether the last resorts are called for, after all that the earlier rules have done."""
+    overflowed = bool(draft.plan.recovery) and draft.rendered.tokens >= 0.9 * draft.snapshot.overflows[-1]
+    return overflowed or _pressure(draft) >= draft.snapshot.settings.pressure.aggressive_prune
+
+
+def _worth_an_epoch(draft: Draft, saved: int) -> bool:
+    rewriting = draft.layout.epoch > draft.snapshot.layout.epoch
+    enough = saved >= excess(draft) or saved * draft.plan.token_scale >= _LEAST_RELIEF * draft.plan.window
+    return saved > 0 and (enough or rewriting or bool(draft.plan.recovery) or _pressure(draft) >= 1)
+
+
+def trim_schemas(draft: Draft) -> Change | Skip:
+    """Shorten the descriptions of the tools that have not been called. Their names and parameters stay."""
+    if why := _why_idle(draft, Tier.TRIM_SCHEMAS):
+        return Skip(why)
+    called = {block.name for block in draft.catalog.history if block.role is Role.CALL} | {draft.tool}
+    unused = [tool for tool in draft.catalog.tools if not (tool.name in called or tool.opaque)]
+    trims = [trim for tool in unused if tool.id not in draft.layout.renderings and (trim := _trim(draft, tool))]
+    saved = sum(decision.before - decision.after for _, _, decision, _ in trims)
+    free = draft.entries[-1] == 0 and not draft.thinking
+    if not trims:
+        return Skip("no unused tool has a long description")
+    if not (free or saved >= excess(draft) or draft.plan.tier >= Tier.COMPACT_HISTORY) or not (
+        free or _worth_an_epoch(draft, saved) or _desperate(draft)
+    ):
+        return Skip(f"it rewrites the whole prompt for {thousands(saved)} tokens, so it waits for an epoch")
+    renderings = draft.layout.renderings | {id: rendering for id, rendering, _, _ in trims}
+    layout = replace(draft.layout, renderings=renderings, epoch=draft.layout.epoch + 1)
+    decisions, artifacts = tuple(trim[2] for trim in trims), tuple(trim[3] for trim in trims)
+    return Change(layout, f"shortened {len(trims)} unused tools", decisions, artifacts)
+
+
+def _trim(draft: Draft, tool: Block) -> tuple[str, Rendering, Decision, Artifact] | None:
+    artifact = Artifact(make_ref(draft.snapshot.secret, digest(tool.text)), f"the tool {tool.name}", tool.text)
+    opening = _SENTENCE.split(tool.text.strip()[:200], 1)[0]
+    text = f"{opening}. [Shortened by ctxplan. Read the intact text before use: {draft.tool}(ref={artifact.ref}).]"
+    if (saved := estimate(tool.text) - estimate(text)) < 20:
+        return None
+    decision = Decision("trim_schemas", "trim", tool.name, tool.tokens, tool.tokens - saved, "tools", artifact.ref)
+    return tool.id, Rendering(Action.TRIM, "trim_schemas", text, artifact.ref), decision, artifact
+
+
+def compact_history(draft: Draft) -> Change | Skip:
+    """Evict and fold, least needed first, whatever the price."""
+    if why := _why_idle(draft, Tier.COMPACT_HISTORY):
+        return Skip(why)
+    offered = [each for evictions, fold in candidates(draft, costs_of(draft), 2) for each in (*evictions, fold) if each]
+    offered = sorted((each for each in offered if each.saved > 0), key=lambda each: each.risk / each.saved)
+    chosen = _enough(offered, round(1.1 * excess(draft)))  # digests can come out larger than was estimated
+    if not _worth_an_epoch(draft, sum(each.saved for each in chosen)):
+        return Skip("too little is left that may be removed")
+    return remove(draft, chosen, "compact_history", f"{thousands(excess(draft))} tokens above the low-water mark")
+
+
+def _enough(offered: Iterable[Candidate], wanted: int) -> list[Candidate]:
+    """The first candidates that together save what is wanted. A fold takes over from its round's evictions."""
+    chosen: dict[str, list[Candidate]] = {}
+    for candidate in offered:
+        if wanted <= 0:
+            break
+        others = chosen.setdefault(candidate.round.key, [])
+        if candidate.result is None and candidate.saved > (replaced := sum(each.saved for each in others)):
+            others[:], wanted = [candidate], wanted - candidate.saved + replaced
+        elif candidate.result is not None and all(each.result is not None for each in others):
+            others.append(candidate)
+            wanted -= candidate.saved
+    return [each for group in chosen.values() for each in group]
+
+
+def _why_no_pruning(draft: Draft) -> str:
+    return _why_idle(draft, Tier.AGGRESSIVE_PRUNE) or ("" if _desperate(draft) else "the earlier tiers made room")
+
+
+def prune_rounds(draft: Draft) -> Change | Skip:
+    """Fold all but the newest round, and keep only the record of what was done."""
+    if why := _why_no_pruning(draft):
+        return Skip(why)
+    options = candidates(draft, costs_of(draft), 1)
+    chosen = [
+        each
+        for evictions, fold in options
+        for each in ([fold] if fold else evictions)
+        if each is fold or each.saved > 0
+    ]
+    if not chosen or not _worth_an_epoch(draft, sum(max(1, each.saved) for each in chosen)):
+        return Skip("too little is left that may be removed")
+    return remove(draft, chosen, "prune_rounds", f"pressure is still {_pressure(draft):.2f}", terse=True)
+
+
+def merge_digests(draft: Draft) -> Change | Skip:
+    """Digests grow without end too. The older lines become an artifact, which names each round's own ref."""
+    if why := _why_idle(draft, Tier.COMPACT_HISTORY):
+        return Skip(why)
+    folds = [(r.key, fold) for r in draft.catalog.rounds if (fold := draft.layout.folds.get(r.key)) and fold.text]
+    room = _KEPT_DIGEST * draft.plan.window / draft.plan.token_scale
+    while folds and (room := room - estimate(folds[-1][1].text)) > 0:
+        folds.pop()
+    text = "\n".join(fold.text for _, fold in folds)
+    if len(folds) < 4 or not _worth_an_epoch(draft, estimate(text)):
+        return Skip("the digests are short")
+    artifact = Artifact(make_ref(draft.snapshot.secret, digest(text)), "a digest", text)
+    line = f"{artifact.ref} lists what was done in the rounds before these, each with its own ref"
+    merged = {key: Fold("merge_digests", "", fold.ref, fold.epoch) for key, fold in folds}
+    merged[folds[0][0]] = replace(merged[folds[0][0]], text=line)
+    layout = replace(draft.layout, folds=draft.layout.folds | merged, epoch=draft.layout.epoch + 1)
+    decision = Decision(
+        "merge_digests", "evict", f"{len(folds)} digest lines", estimate(text), estimate(line), ref=artifact.ref
+    )
+    return Change(layout, "the digests themselves fill the window", (decision,), (artifact,))
+
+
+def page_oversized(draft: Draft) -> Change | Skip:
+    """The last resort, for newest results that do not fit even alone: send the first page of each."""
+    if why := _why_no_pruning(draft):
+        return Skip(why)
+    shown = {
+        r.block.id: r
+        for r in results_of(draft, slice(-1, None))
+        if not (r.facts.protected or is_gone(draft, r.block.id))
+    }
+    sizes = {id: draft.rendered.blocks[draft.rendered.places[id]].tokens for id in shown}
+    room = draft.snapshot.settings.pressure.compact_history * draft.plan.window - draft.plan.reserves.total
+    limit = min([room / draft.plan.token_scale, *(0.75 * size for size in draft.snapshot.overflows)])
+    share = max(200, int(limit - draft.rendered.tokens + sum(sizes.values())) // max(1, len(shown)))
+    renderings, decisions, artifacts = dict(draft.layout.renderings), [], []
+    for result in (shown[id] for id, size in sizes.items() if size > share + 100):
+        artifact = draft.artifact(result.block, result.facts)
+        text = _first_page(readable(result.block.text), share, f"{draft.tool}(ref={artifact.ref})")
+        renderings[result.block.id] = Rendering(Action.REDUCE, "page_oversized", text, artifact.ref)
+        decisions.append(
+            Decision(
+                "page_oversized", "reduce", artifact.source, sizes[result.block.id], estimate(text), ref=artifact.ref
+            )
+        )
+        artifacts.append(artifact)
+    if not decisions:
+        return Skip("no new result is too large for the window")
+    return Change(
+        replace(draft.layout, renderings=renderings), "too large for the window", tuple(decisions), tuple(artifacts)
+    )
+
+
+def _first_page(text: str, tokens: int, fetch: str) -> str:
+    page = text[: int(len(text) * 0.9 * tokens / max(tokens, estimate(text)))]
+    page = page[: page.rfind("\n") + 1] or page
+    line = page.count("\n") + 1
+    return f"{page}\n[ctxplan: the rest, from line {line}, does not fit. The original is intact: {fetch}.]"
+
+
+def report_strain(draft: Draft) -> Change | Skip:
+    """Say once, and not on every call, that the low-water mark is out of reach."""
+    strained = (
+        draft.plan.tier >= Tier.COMPACT_HISTORY and _pressure(draft) >= draft.snapshot.settings.pressure.compact_history
+    )
+    if strained == draft.layout.strained:
+        return Skip("already reported" if strained else "the window has room")
+    sizes = f"{thousands(draft.tokens)} tokens must stay, and the low-water mark is {thousands(draft.plan.low_water)}"
+    return Change(replace(draft.layout, strained=strained), sizes if strained else "the window has room again")

@@ -1,0 +1,50 @@
+"""What the store takes and returns."""
+
+from msgspec import Struct
+
+from ctxplan.core.artifacts import Artifact
+from ctxplan.core.layout import Layout, Splice
+from ctxplan.core.snapshot import Progress
+from ctxplan.core.trace import Trace
+
+
+class Stored(Struct, frozen=True):
+    """A layout, and the id that it is stored under. Before a conversation's first call there is no id."""
+
+    id: str | None = None
+    layout: Layout = Layout()
+
+
+class Commit(Struct, frozen=True):
+    """A layout to be stored, with the originals that it removes."""
+
+    id: str
+    parent: Stored
+    layout: Layout
+    artifacts: tuple[Artifact, ...]
+
+
+class Call(Struct, frozen=True):
+    """One request of a client's, and how it was answered."""
+
+    run_id: str
+    key: str | None
+    depth: int
+    """How many blocks of history `key` covers."""
+    layout: str
+    progress: Progress
+    trace: Trace
+    reply: str | None = None
+    thinking: str | None = None
+    splice: Splice | None = None
+    id: int = 0
+
+
+class Predecessor(Struct, frozen=True):
+    """The call that a new request follows from."""
+
+    key: str
+    layout: str
+    progress: Progress
+    reply: str | None
+    splice: Splice | None
