@@ -1,4 +1,4 @@
-"""A small agent that talks to the emulator through the engine, in any protocol and without sockets."""
+"""Carries a request through the engine to the emulator, in any protocol and without sockets."""
 
 import msgspec
 
