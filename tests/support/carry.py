@@ -9,8 +9,11 @@ from ctxplan.exchange import Exchange
 
 def through(engine, emulator, path, body, headers=None):
     """One client request, as a transport would carry it. Returns the status and what the client gets."""
-    message = Message(path, headers or {}, msgspec.json.encode(body))
-    exchange, status, received = Exchange(engine, find(path)[0], message), 200, b""
+    return carry(Exchange(engine, find(path)[0], Message(path, headers or {}, msgspec.json.encode(body))), emulator)
+
+
+def carry(exchange, emulator):
+    status, received = 200, b""
     while not exchange.done:
         response = emulator.handle(exchange.outgoing.path, exchange.outgoing.headers, exchange.outgoing.body)
         if response.status == 200 and "event-stream" in response.headers["content-type"]:
