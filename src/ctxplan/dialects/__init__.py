@@ -1,9 +1,9 @@
 """Wire protocols. A dialect reads a request into blocks, and writes edits back into the same JSON."""
 
-from ctxplan.dialects import anthropic, chat
+from ctxplan.dialects import anthropic, chat, gemini, responses
 from ctxplan.dialects.base import Dialect, Route
 
-DIALECTS: tuple[Dialect, ...] = (anthropic, chat)
+DIALECTS: tuple[Dialect, ...] = (anthropic, chat, responses, gemini)
 
 
 def find(path: str) -> tuple[Dialect, Route] | None:

@@ -68,6 +68,9 @@ class Dialect(Protocol):
     def merge(self, bodies: Sequence[Json], notice: str) -> Json:
         """One reply without the restore calls, with the last body's input usage and the summed output."""
 
+    def raise_usage(self, data: Json, tokens: int) -> Json:
+        """A reply, or one event's data, reporting at least that much input. Without usage, the same object."""
+
     def splicer(self, prompt: Prompt, hide_restores: bool) -> Splicer: ...
 
     def error(self, status: int, message: str) -> Json: ...

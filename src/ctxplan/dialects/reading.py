@@ -101,3 +101,12 @@ def by_item(blocks: Sequence[Block]) -> Iterator[tuple[Json | None, list[Block]]
         run.append(block)
     if run:
         yield run[0].item, run
+
+
+def without(value: Json, *keys: str) -> Json:
+    return {key: each for key, each in value.items() if key not in keys}
+
+
+def sealed_tokens(ciphertext: str) -> int:
+    """What encrypted text costs once the provider has opened it."""
+    return len(ciphertext) // 6

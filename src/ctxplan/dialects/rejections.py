@@ -11,6 +11,7 @@ _OVERFLOWS = tuple(
     for pattern in (
         r"prompt is too long: (?P<tokens>\d+) tokens > (?P<window>\d+)",
         r"input token count \((?P<tokens>\d+)\) exceeds the maximum number of tokens allowed \((?P<window>\d+)",
+        r"input token count exceeds the maximum number of tokens allowed \(?(?P<window>\d+)",
         r"request \((?P<tokens>\d+) tokens\) exceeds the available context size \((?P<window>\d+)",
         r"input \((?P<tokens>\d+) tokens\) is longer than the model's context length \((?P<window>\d+)",
         r"maximum context length is (?P<window>\d+) tokens(\. However, your messages resulted in (?P<tokens>\d+))?",

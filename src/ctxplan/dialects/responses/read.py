@@ -1,0 +1,83 @@
+"""A Responses request as blocks."""
+
+from itertools import takewhile
+
+from ctxplan.core.blocks import Block, Json, Role
+from ctxplan.core.errors import MalformedRequestError, UnsupportedRequestError
+from ctxplan.core.request import RESTORE_TOOL, Feature, Message, Request
+from ctxplan.dialects.reading import BlockList, lifetime, options_hash, session_label, to_text, unmarked
+from ctxplan.dialects.responses.items import kind, read_items
+
+COMPACT = "/responses/compact"
+
+
+def read(message: Message, body: Json) -> Request:
+    if body.get("background"):
+        raise UnsupportedRequestError("it runs in the background, where no restore could be answered")
+    opening, rest = split_input(body)
+    compacts = message.path.partition("?")[0].rstrip("/").endswith(COMPACT)
+    triggers = bool(rest) and kind(rest[-1]) == "compaction_trigger"
+    return Request(
+        model=body.get("model", ""),
+        body=body,
+        head=_read_head(body, opening),
+        history=read_items(rest),
+        stream=bool(body.get("stream")),
+        can_call=body.get("tool_choice") in (None, "auto", "required") and not (compacts or triggers),
+        features=_features(body, compacts),
+        remote=bool(body.get("previous_response_id") or body.get("conversation")),
+        options=options_hash(body, "parallel_tool_calls", "text", "reasoning", "prompt_cache_key"),
+        label=session_label(message.headers),
+    )
+
+
+def _features(body: Json, compacts: bool) -> frozenset[Feature]:
+    """The compaction endpoint documents no tools, so it gets ours only beside the client's."""
+    if compacts:
+        return frozenset([Feature.TOOLS] if body.get("tools") else [])
+    return frozenset({Feature.TOOLS, Feature.MARKERS})
+
+
+def split_input(body: Json) -> tuple[list[Json], list[Json]]:
+    """The tools and system messages that open `input`, and the history after them."""
+    given = body.get("input") or []
+    items = [{"role": "user", "content": given}] if isinstance(given, str) else given
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise MalformedRequestError("input: a string or a list of objects is required")
+    opening = list(takewhile(lambda item: holds_tools(item) or _is_system(item), items))
+    return opening, items[len(opening) :]
+
+
+def holds_tools(item: Json) -> bool:
+    return kind(item) == "additional_tools"
+
+
+def _is_system(item: Json) -> bool:
+    return kind(item) == "message" and item["role"] in ("system", "developer")
+
+
+def _read_head(body: Json, opening: list[Json]) -> tuple[Block, ...]:
+    blocks = BlockList()
+    for holder in [body, *filter(holds_tools, opening)]:
+        for tool in holder.get("tools") or []:
+            if not tool.get("defer_loading"):  # those are no part of the prompt until the model asks for them
+                _read_tool(blocks, tool, holder)
+    if instructions := body.get("instructions"):
+        blocks.add(Role.SYSTEM, instructions, instructions, None)
+    return (*blocks.blocks, *read_items(list(filter(_is_system, opening))))
+
+
+def _read_tool(blocks: BlockList, tool: Json, holder: Json) -> None:
+    """A namespace is one block. If it holds the client's own restore tool, it goes by that name."""
+    loaded = [member for member in tool.get("tools") or [] if not member.get("defer_loading")]
+    restores = [member["name"] for member in loaded if member.get("name", "").endswith(RESTORE_TOOL)]
+    blocks.add(
+        Role.TOOL,
+        tool.get("description") or "",
+        tool,
+        holder,
+        name=restores[0] if restores else tool.get("name") or tool["type"],
+        marker=lifetime(tool),
+        opaque=tool["type"] != "function",
+        rest=to_text(unmarked(tool) | {"description": "", "tools": loaded}),
+    )
