@@ -1,0 +1,1 @@
+"""Replay: transcripts that a user already has, run through the engine offline."""

@@ -1,0 +1,53 @@
+"""A list of OpenAI or Anthropic messages: bare, one to a line, or as the body of a request."""
+
+from collections.abc import Iterator, Sequence
+
+from ctxplan.core.blocks import Json
+from ctxplan.replay.importers import parts
+from ctxplan.replay.transcript import Call, Transcript
+
+NAME = "messages"
+_ANTHROPIC = ("thinking", "redacted_thinking", "tool_use", "tool_result", "image", "document")
+
+
+def recognises(records: Sequence[Json]) -> bool:
+    messages = records[0].get("messages", records)
+    return isinstance(messages, list) and any(isinstance(each, dict) and "role" in each for each in messages[:1])
+
+
+def read(records: Sequence[Json]) -> Iterator[Transcript]:
+    for body in records if "messages" in records[0] else [{"messages": records}]:
+        transcript = begin(body.get("tools"))
+        transcript.instruct(parts.words(body.get("system")))
+        for message in body["messages"]:
+            model = message.get("model") or body.get("model") or ""
+            add(transcript, message, Call(model, usage=parts.provider_usage(message.get("usage"))))
+        yield transcript
+
+
+def begin(tools: Sequence[Json] | None, label: str = "") -> Transcript:
+    return Transcript(label, tools=[parts.tool(each) for each in tools or ()])
+
+
+def add(transcript: Transcript, message: Json, call: Call | None) -> None:
+    """`call` counts only for a reply. Roles that no provider knows were never sent."""
+    role = message["role"]
+    if role in ("system", "developer"):
+        transcript.instruct(parts.words(message.get("content")))
+    elif role == "tool":
+        transcript.add("user", [parts.tool_result(message["tool_call_id"], message.get("content"))])
+    elif role == "user":
+        transcript.add(role, content(message))
+    elif role == "assistant":
+        calls = [
+            parts.tool_use(each["id"], each["function"]["name"], each["function"].get("arguments") or {})
+            for each in message.get("tool_calls") or ()
+        ]
+        transcript.add(role, parts.thinking(message.get("reasoning_content")) + content(message) + calls, call)
+
+
+def content(message: Json) -> list[Json]:
+    found = message.get("content")
+    if not isinstance(found, list):
+        return parts.text(found)
+    return [kept for part in found for kept in ([part] if part.get("type") in _ANTHROPIC else parts.text([part]))]

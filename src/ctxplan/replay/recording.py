@@ -1,0 +1,135 @@
+"""A transcript as the engine meets it: the request of each call, as blocks that were read once."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from statistics import fmean, median
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxplan.core.blocks import Block, Json, Role, digest, total
+from ctxplan.core.request import Message, Request
+from ctxplan.core.snapshot import plausible_scale
+from ctxplan.dialects import anthropic
+from ctxplan.replay.evidence import Quote, QuoteIndex
+from ctxplan.replay.transcript import Call, Node, Transcript
+
+UNRECORDED = "unrecorded"  # the name of a block that stands for text which the bill shows, and the transcript lacks
+_CLEAR_GROWTH = 400  # tokens of new input, enough to outweigh what a client adds unseen
+
+
+class Step(Struct, frozen=True):
+    """One model call."""
+
+    call: Call
+    branch: Request
+    """All the history of the branch that it is on, later calls included."""
+    at: int
+    end: int
+    """With `at`, the reply's place in that history."""
+    follows: int | None
+    """The step whose request this one extends. None at the start, and after a compaction."""
+    quotes: tuple[Quote, ...]
+
+    @property
+    def request(self) -> Request:
+        return replace(self.branch, model=self.call.model, history=self.branch.history[: self.at])
+
+    @property
+    def reply(self) -> tuple[Block, ...]:
+        return self.branch.history[self.at : self.end]
+
+
+class Recording(Struct, frozen=True):
+    steps: tuple[Step, ...]
+    token_scale: float
+    """The provider's tokens for each estimated one, or 0 where the usage does not tell."""
+
+
+def record(transcript: Transcript) -> Recording:
+    replies = [node for node in transcript.nodes if node.call]
+    numbers = {node: number for number, node in enumerate(replies)}
+    head = {"tools": transcript.tools or stand_in_tools(transcript), "system": _texts(transcript.system)}
+    found: dict[int, Step] = {}
+    for leaf in reversed(replies):
+        if numbers[leaf] not in found:
+            found = dict(_branch(head, _path(leaf), numbers)) | found
+    steps = [found[number] for number in range(len(replies))]
+    scale = _token_scale(steps)
+    return Recording(tuple(_with_unrecorded(steps, scale or 1.0)), scale)
+
+
+def stand_in_tools(transcript: Transcript) -> list[Json]:
+    """Most transcripts lack the definitions, but a tool that was called must have been declared."""
+    names = {part["name"] for node in transcript.nodes for part in node.content if part["type"] == "tool_use"}
+    return [{"name": name, "input_schema": {"type": "object"}} for name in sorted(names)]
+
+
+def _texts(texts: Sequence[str]) -> list[Json]:
+    return [{"type": "text", "text": text} for text in texts]
+
+
+def _path(leaf: Node) -> list[Node]:
+    path = [leaf]
+    while parent := path[-1].parent:
+        path.append(parent)
+    return path[::-1]
+
+
+def _branch(head: Json, path: Sequence[Node], numbers: dict[Node, int]) -> Iterator[tuple[int, Step]]:
+    messages = [{"role": node.role, "content": node.content} for node in path if node.content]
+    request = anthropic.read(Message("", {}, b""), head | {"messages": messages})
+    history = tuple(block.with_marker(0) for block in request.history)
+    request, index, at, follows = replace(request, history=history), QuoteIndex(request.head), 0, None
+    for node in path:
+        if node.opens_task:
+            index.forget()
+        end = at + len(node.content)
+        quotes = index.read(history[at:end])
+        if node.call:
+            yield numbers[node], Step(node.call, request, at, end, follows, quotes)
+            follows = numbers[node]
+        at = end
+
+
+def prefix_sizes(steps: Sequence[Step]) -> dict[int, list[int]]:
+    """For each branch, by its `id`, the estimated tokens of its head and its first n blocks."""
+    branches = {id(step.branch): step.branch for step in steps}
+    return {
+        key: list(accumulate((block.tokens for block in branch.history), initial=total(branch.head)))
+        for key, branch in branches.items()
+    }
+
+
+def _token_scale(steps: Sequence[Step]) -> float:
+    """From growth between calls, which does not depend on what the start of the prompt lacks."""
+    ratios = []
+    for (number, before), (_, step) in pairwise(enumerate(steps)):
+        if step.follows == number and before.call.usage and step.call.usage:
+            grown = total(step.branch.history[before.at : step.at])
+            if grown >= _CLEAR_GROWTH:
+                ratios.append(plausible_scale(step.call.usage.prompt - before.call.usage.prompt, grown))
+    return median(plausible) if (plausible := [ratio for ratio in ratios if ratio]) else 0.0
+
+
+def _with_unrecorded(steps: Sequence[Step], scale: float) -> Iterator[Step]:
+    """Pad each head, so that the prompts add up to what was billed. The padding can never be removed."""
+    sizes = prefix_sizes(steps)
+    roots: list[int] = []
+    gaps: dict[int, list[float]] = {}
+    for number, step in enumerate(steps):
+        roots.append(number if step.follows is None else roots[step.follows])
+        if step.call.usage:
+            gaps.setdefault(roots[-1], []).append(step.call.usage.prompt / scale - sizes[id(step.branch)][step.at])
+    lacks = {root: max(0, round(fmean(each))) for root, each in gaps.items()}
+    shared = min(lacks.values(), default=0)  # the system prompt and tools outlast a compaction
+    padded: dict[tuple[int, int], Request] = {}
+    for step, root in zip(steps, roots, strict=True):
+        padding = _padding("", shared) + _padding(str(root), lacks.get(root, shared) - shared)
+        branch = padded.setdefault((id(step.branch), root), replace(step.branch, head=step.branch.head + padding))
+        yield replace(step, branch=branch)
+
+
+def _padding(key: str, tokens: int) -> tuple[Block, ...]:
+    block = Block(digest(UNRECORDED, key), Role.SYSTEM, UNRECORDED, tokens, name=UNRECORDED, opaque=True)
+    return (block,) if tokens else ()

@@ -1,0 +1,55 @@
+"""What an importer builds: a tree of messages in Anthropic's form, with what is known of each model call."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from ctxplan.core.blocks import Json
+from ctxplan.core.errors import CtxplanError
+from ctxplan.core.usage import Usage
+
+
+class TranscriptError(CtxplanError):
+    """A file cannot be read as a transcript."""
+
+
+class Call(Struct, frozen=True):
+    model: str = ""
+    time: float | None = None
+    """In seconds, from any origin."""
+    usage: Usage | None = None
+
+
+@dataclass(eq=False)
+class Node:
+    role: str
+    content: list[Json]
+    parent: "Node | None" = field(repr=False)
+    call: Call | None = None
+    """Set where the message is the reply to a model call."""
+    opens_task: bool = False
+    """Set where the work before this message is known to be unrelated."""
+
+
+@dataclass
+class Transcript:
+    """One agent's conversation. A rewind is a branch, a compaction a new root, and a sub-agent another transcript."""
+
+    label: str = ""
+    system: list[str] = field(default_factory=list)
+    tools: list[Json] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    tip: Node | None = None
+    """The message that the next one follows. Importers move it to branch, and clear it at a compaction."""
+
+    def add(self, role: str, content: Iterable[Json], call: Call | None = None) -> Node:
+        self.tip = Node(role, list(content), self.tip, call)
+        self.nodes.append(self.tip)
+        return self.tip
+
+    def instruct(self, text: str) -> None:
+        if self.nodes:
+            self.add("system", [{"type": "text", "text": text}] if text else [])
+        elif text:
+            self.system.append(text)
