@@ -7,6 +7,7 @@ import msgspec
 
 from ctxplan.core.blocks import CALL_FRAMING, FRAMING, Block, Json, Role, digest, size
 from ctxplan.core.errors import MalformedRequestError
+from ctxplan.core.request import RESTORE_TOOL, Feature, Prompt, Request
 
 FIVE_MINUTES, ONE_HOUR = 300, 3600
 _SESSION_HEADERS = ("x-ctxplan-run", "x-claude-code-session-id", "thread-id", "session-id", "x-session-id")
@@ -101,6 +102,12 @@ def by_item(blocks: Sequence[Block]) -> Iterator[tuple[Json | None, list[Block]]
         run.append(block)
     if run:
         yield run[0].item, run
+
+
+def tools_of(request: Request, prompt: Prompt) -> list[Block]:
+    """A layout may hold the restore tool while this one request, such as a token count, cannot."""
+    refused = "" if Feature.TOOLS in request.features else RESTORE_TOOL
+    return [block for block in prompt.head if block.role is Role.TOOL and not (block.ours and block.name == refused)]
 
 
 def without(value: Json, *keys: str) -> Json:

@@ -4,24 +4,23 @@ from collections.abc import Sequence
 
 from ctxplan.core.blocks import MODEL_ROLES, Block, Json, Role
 from ctxplan.core.profiles import Profile
-from ctxplan.core.request import Feature, Prompt, Request
+from ctxplan.core.request import Prompt, Request
 from ctxplan.dialects.gemini.contents import text_key
 from ctxplan.dialects.gemini.fields import get, spelling
 from ctxplan.dialects.gemini.read import WRAPPER
-from ctxplan.dialects.reading import by_item, without
+from ctxplan.dialects.reading import by_item, tools_of, without
 
 
 def write(request: Request, prompt: Prompt, profile: Profile) -> Json:
     wrapped = get(request.body, WRAPPER)
     body: Json = (wrapped or request.body) | {"contents": _contents(prompt.history)}
-    declares = Feature.TOOLS in request.features
-    if tools := [block for block in prompt.head if block.role is Role.TOOL and (declares or not block.ours)]:
+    if tools := tools_of(request, prompt):
         functions = [_function(block) for block in tools if not block.opaque]
         built_in = [block.wire for block in tools if block.opaque]
         body["tools"] = [{"functionDeclarations": functions}, *built_in] if functions else built_in
     key = spelling(body, "systemInstruction")
     if system := [_part(block) for block in prompt.head if block.role is Role.SYSTEM]:
-        body[key] = body[key] | {"parts": system}
+        body[key] = (body.get(key) or {}) | {"parts": system}
     else:
         body.pop(key, None)
     return request.body | {spelling(request.body, WRAPPER): body} if wrapped else body

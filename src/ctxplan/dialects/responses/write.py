@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from ctxplan.core.blocks import MODEL_ROLES, Block, Json, Role
 from ctxplan.core.profiles import Profile
-from ctxplan.core.request import Feature, Prompt, Request
+from ctxplan.core.request import Prompt, Request
 from ctxplan.dialects.breakpoints import either_lifetime, ending_in_marker
-from ctxplan.dialects.reading import by_item, marked, without
+from ctxplan.dialects.reading import by_item, marked, tools_of, without
 from ctxplan.dialects.responses.items import PLAIN_OUTPUTS, as_parts, kind, output_marker
 from ctxplan.dialects.responses.read import holds_tools, split_input
 
@@ -16,7 +16,7 @@ _REPLAYED = ("message", "function_call", "custom_tool_call")  # the items that a
 
 def write(request: Request, prompt: Prompt, profile: Profile) -> Json:
     holders = [request.body, *filter(holds_tools, split_input(request.body)[0])]
-    body, *declared = _with_tools(holders, [block for block in prompt.head if block.role is Role.TOOL], request)
+    body, *declared = _with_tools(holders, tools_of(request, prompt))
     system = [block for block in prompt.head if block.role is Role.SYSTEM]
     # Lines that moved behind the shared text stay in `instructions` unless messages follow it.
     count = next((at for at, block in enumerate(system) if block.item is not None), len(system))
@@ -25,13 +25,13 @@ def write(request: Request, prompt: Prompt, profile: Profile) -> Json:
     return body | {"input": declared + _items([*system[count:], *prompt.history], profile)}
 
 
-def _with_tools(holders: list[Json], blocks: Sequence[Block], request: Request) -> list[Json]:
+def _with_tools(holders: list[Json], blocks: Sequence[Block]) -> list[Json]:
     """Each tool goes back where it was declared, and ours beside the first of the client's."""
     home = next((holder for holder in holders if holder.get("tools")), holders[-1])
     written = []
     for holder in holders:
         tools = [_tool(block) for block in blocks if block.item is holder]
-        if holder is home and Feature.TOOLS in request.features:
+        if holder is home:
             tools = _declare(tools, [_tool(block) for block in blocks if block.ours])
         tools += [tool for tool in holder.get("tools") or [] if tool.get("defer_loading")]
         written.append(holder | {"tools": tools} if tools else holder)
