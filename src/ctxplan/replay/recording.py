@@ -53,7 +53,7 @@ def record(transcript: Transcript) -> Recording:
     found: dict[int, Step] = {}
     for leaf in reversed(replies):
         if numbers[leaf] not in found:
-            found = dict(_branch(head, _path(leaf), numbers)) | found
+            found = dict(_branch(head, leaf.path, numbers)) | found
     steps = [found[number] for number in range(len(replies))]
     scale = _token_scale(steps)
     return Recording(tuple(_with_unrecorded(steps, scale or 1.0)), scale)
@@ -67,13 +67,6 @@ def stand_in_tools(transcript: Transcript) -> list[Json]:
 
 def _texts(texts: Sequence[str]) -> list[Json]:
     return [{"type": "text", "text": text} for text in texts]
-
-
-def _path(leaf: Node) -> list[Node]:
-    path = [leaf]
-    while parent := path[-1].parent:
-        path.append(parent)
-    return path[::-1]
 
 
 def _branch(head: Json, path: Sequence[Node], numbers: dict[Node, int]) -> Iterator[tuple[int, Step]]:

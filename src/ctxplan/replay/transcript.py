@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -19,6 +20,8 @@ class Call(Struct, frozen=True):
     time: float | None = None
     """In seconds, from any origin."""
     usage: Usage | None = None
+    id: str = ""
+    """Set where a client copies calls from one file to another, as it does to resume a session."""
 
 
 @dataclass(eq=False)
@@ -30,6 +33,21 @@ class Node:
     """Set where the message is the reply to a model call."""
     opens_task: bool = False
     """Set where the work before this message is known to be unrelated."""
+
+    @property
+    def path(self) -> "list[Node]":
+        """The messages from the root to this one."""
+        nodes = [self]
+        while parent := nodes[-1].parent:
+            nodes.append(parent)
+        return nodes[::-1]
+
+
+class Reply(NamedTuple):
+    """A reply and the message that answers it, both open to more parts, since clients log them piecemeal."""
+
+    said: Node
+    results: Node
 
 
 @dataclass
@@ -53,3 +71,12 @@ class Transcript:
             self.add("system", [{"type": "text", "text": text}] if text else [])
         elif text:
             self.system.append(text)
+
+    def reply(self, content: Iterable[Json], call: Call | None) -> Reply:
+        return Reply(self.add("assistant", content, call), self.add("user", []))
+
+    def compact(self, summary: Iterable[Json], kept: Iterable[Node] = ()) -> None:
+        self.tip = None
+        self.add("user", summary)
+        for node in kept:
+            self.add(node.role, node.content)

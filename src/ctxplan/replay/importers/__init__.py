@@ -10,7 +10,19 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from ctxplan.core.blocks import Json
-from ctxplan.replay.importers import corpus, messages
+from ctxplan.replay.importers import (
+    atif,
+    claude_code,
+    codex,
+    corpus,
+    gemini_cli,
+    messages,
+    mini_swe_agent,
+    opencode,
+    openhands,
+    pi,
+    swe_agent,
+)
 from ctxplan.replay.transcript import Transcript, TranscriptError
 
 ODD_SHAPE = (KeyError, IndexError, TypeError, AttributeError, ValueError, RecursionError)
@@ -27,6 +39,15 @@ class Importer(Protocol):
 
 
 IMPORTERS: tuple[Importer, ...] = (
+    claude_code,
+    codex,
+    gemini_cli,
+    opencode,
+    pi,
+    atif,
+    openhands,
+    mini_swe_agent,
+    swe_agent,
     corpus,
     messages,  # last, since other formats hold message lists too
 )
@@ -43,7 +64,7 @@ class UnknownFormatError(TranscriptError):
 
 
 def read_file(path: Path) -> Imported:
-    records, warning = _records(_text(path))
+    records, warning = (opencode.export(path), "") if path.suffix == ".db" else _records(_text(path))
     importer = next((each for each in IMPORTERS if records and each.recognises(records)), None)
     if importer is None:
         raise UnknownFormatError(

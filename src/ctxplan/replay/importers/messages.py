@@ -46,6 +46,11 @@ def add(transcript: Transcript, message: Json, call: Call | None) -> None:
         transcript.add(role, parts.thinking(message.get("reasoning_content")) + content(message) + calls, call)
 
 
+def answered_by(response: Json, model: str = "") -> Call:
+    """From a logged Chat Completions response."""
+    return Call(response.get("model") or model, response.get("created"), parts.provider_usage(response.get("usage")))
+
+
 def content(message: Json) -> list[Json]:
     found = message.get("content")
     if not isinstance(found, list):

@@ -1,0 +1,59 @@
+"""A session of pi or OpenClaw: a list of entries in early versions, and a tree in later ones."""
+
+from collections.abc import Iterator, Sequence
+
+from ctxplan.core.blocks import Json
+from ctxplan.replay.importers import parts
+from ctxplan.replay.transcript import Call, Node, Transcript
+
+NAME = "pi"
+
+
+def recognises(records: Sequence[Json]) -> bool:
+    return records[0].get("type") == "session" and any(record.get("type") == "message" for record in records)
+
+
+def read(records: Sequence[Json]) -> Iterator[Transcript]:
+    transcript = Transcript()
+    tips: dict[object, Node | None] = {None: None}  # after each entry, by its id and by its line
+    for line, entry in enumerate(records):
+        if "parentId" in entry:
+            transcript.tip = tips.get(entry["parentId"], transcript.tip)
+        if entry.get("type") == "message":
+            _add(transcript, entry["message"])
+        elif entry.get("type") == "compaction":
+            path = transcript.tip.path if transcript.tip else []
+            first = tips.get(entry.get("firstKeptEntryId") or entry.get("firstKeptEntryIndex"))
+            transcript.compact(parts.text(entry["summary"]), path[path.index(first) :] if first in path else ())
+        elif entry.get("type") in ("branch_summary", "custom_message"):
+            transcript.add("user", parts.text(entry.get("summary") or entry.get("content")))
+        tips[entry.get("id", line)] = transcript.tip
+    yield transcript
+
+
+def _add(transcript: Transcript, message: Json) -> None:
+    if message["role"] == "assistant":
+        _add_reply(transcript, message)
+    elif message["role"] == "toolResult":
+        result = parts.tool_result(message["toolCallId"], message["content"], bool(message.get("isError")))
+        transcript.add("user", [result])
+    else:
+        transcript.add("user", parts.text(message.get("content") or message.get("output")))
+
+
+def _add_reply(transcript: Transcript, message: Json) -> None:
+    count, before = (message.get("usage") or {}).get, transcript.tip
+    read, written = count("cacheRead", 0), count("cacheWrite", 0)
+    usage = parts.usage(count("input", 0) + read + written, read, written, count("output"))
+    said = [part for piece in message["content"] for part in _said(piece)]
+    if said or usage:
+        stamp = message.get("timestamp")
+        transcript.add("assistant", said, Call(message.get("model") or "", stamp and stamp / 1000, usage))
+    if message.get("stopReason") in ("aborted", "error"):  # it was paid for, and is not sent again
+        transcript.tip = before
+
+
+def _said(piece: Json) -> list[Json]:
+    if piece["type"] == "toolCall":
+        return [parts.tool_use(piece["id"], piece["name"], piece.get("arguments") or {})]
+    return parts.thinking(piece.get("thinking")) + parts.text(piece.get("text"))
