@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxplan.bind.facts import RoundFacts, examine
 from ctxplan.core.blocks import digest
@@ -30,7 +31,15 @@ def bind(catalog: Catalog, rules: Protect) -> Bound:
     except Exception as error:  # odd content must not cost the agent its call
         logging.getLogger("ctxplan").warning("reading a result failed with %s", type(error).__name__)
         return Bound(failure=f"reading a result failed with {type(error).__name__}")
+    if pinned := catalog.request.extras.pinned:
+        facts = tuple(_with_pins(round, known, pinned) for round, known in zip(catalog.rounds, facts, strict=True))
     return Bound(facts, {"results": round((time.perf_counter() - started) * 1000, 3)})
+
+
+def _with_pins(round: Round, facts: RoundFacts, pinned: frozenset[str]) -> RoundFacts:
+    pairs = zip(round.results, facts.results, strict=True)
+    results = (replace(known, protected="pinned") if block.call_id in pinned else known for block, known in pairs)
+    return replace(facts, results=tuple(results))
 
 
 def _learn(round: Round, rules: Protect, salt: str) -> RoundFacts:

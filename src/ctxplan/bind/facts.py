@@ -1,18 +1,26 @@
 """What a round holds, worked out once for each content."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from ctxplan.bind.names import files, names
+from ctxplan.bind.names import files, lines, names
 from ctxplan.bind.protection import protection
 from ctxplan.core.blocks import Block, Role, digest
 from ctxplan.core.catalog import Round
 from ctxplan.core.request import RESTORE_TOOL
 from ctxplan.core.settings import Protect
 from ctxplan.reducers import Origin, classify, readable
+
+_WRITING_TOOL = re.compile(
+    r"(?i)^(?!todo|update_plan|write_stdin)(?!str_replace_(based_)?edit).*(edit|write|patch|replace)"
+)
+_WRITING_COMMAND = re.compile(
+    r"^(create|str_replace|insert)$|\b(cat|tee) .*>|sed -i|apply_patch|\.write(_text)?\(", re.M
+)
 
 
 class ResultFacts(Struct, frozen=True):
@@ -26,7 +34,10 @@ class ResultFacts(Struct, frozen=True):
     kind: str
     lines: int
     names: dict[str, int]
+    quotable: frozenset[int]
     files: frozenset[str]
+    writes: bool
+    """The call changes a file."""
     protected: str
     restored: bool
 
@@ -34,11 +45,12 @@ class ResultFacts(Struct, frozen=True):
 class RoundFacts(Struct, frozen=True):
     names: dict[str, int]
     """Those that the model wrote."""
+    quotable: frozenset[int]
     results: tuple[ResultFacts, ...]
 
     @property
     def weight(self) -> int:
-        return 20 + len(self.names) + sum(len(result.names) for result in self.results)
+        return sum(20 + len(each.names) + len(each.quotable) for each in (self, *self.results))
 
 
 def arguments(call: Block) -> list[tuple[str, str]]:
@@ -79,7 +91,8 @@ def _call_of(round: Round, result: Block) -> tuple[str, list[str]]:
 
 
 def examine(round: Round, rules: Protect) -> RoundFacts:
-    return RoundFacts(names(said(round)), tuple(_examine_result(round, result, rules) for result in round.results))
+    text, results = said(round), tuple(_examine_result(round, result, rules) for result in round.results)
+    return RoundFacts(names(text), lines(text), results)
 
 
 def _examine_result(round: Round, result: Block, rules: Protect) -> ResultFacts:
@@ -94,7 +107,9 @@ def _examine_result(round: Round, result: Block, rules: Protect) -> ResultFacts:
         kind=classify(result.text, Origin(tool, written)),
         lines=text.count("\n") + (not text.endswith("\n")),
         names=names(text),
+        quotable=lines(text),
         files=files(command),
+        writes=bool(_WRITING_TOOL.search(tool) or _WRITING_COMMAND.search(command, 0, 400)),
         protected=protection(result, tool, values, rules),
         restored=tool.endswith(RESTORE_TOOL),
     )

@@ -1,21 +1,30 @@
-"""The names in a text: what an agent could not guess, and so would have to look up again."""
+"""What an agent could take from a text and could not guess: its names, and its exact lines."""
 
 import re
 from collections import Counter
 
-_TOKEN = re.compile(r"\w[\w.\-]{3,78}\w", re.ASCII)
-_SPECIFIC = re.compile(r"[_\d]|[a-z][A-Z]|\w\.\w")
+_TOKEN = re.compile(r"[\w/][\w./\-]{3,158}\w", re.ASCII)
+_SPECIFIC = re.compile(r"[_\d]|[a-z][A-Z]|\w[./]\w")
 _PATH = re.compile(r"(?<![\w./~@-])[\w./~@-]{1,240}\.[A-Za-z]\w{0,5}\b", re.ASCII)
+# Without what a viewer, a search or a diff puts in front of it.
+_LINE = re.compile(r"^(?: *+(?:[\w./-]{1,200}:)?\d++[\t→:|-])?[ \t+-]*+(\S.{18,}\S)", re.MULTILINE)
 _MOST_TEXT = 120_000
 
 
 def names(text: str) -> dict[str, int]:
-    """Identifiers, file names, ids and versions, in order of appearance, each with its count."""
-    if len(text) > _MOST_TEXT:
-        text = f"{text[: _MOST_TEXT // 2]}\n{text[-_MOST_TEXT // 2 :]}"
-    return {token: count for token, count in Counter(_TOKEN.findall(text)).items() if _SPECIFIC.search(token)}
+    """Identifiers, paths, ids and versions, in order of appearance, each with its count."""
+    return {token: n for token, n in Counter(_TOKEN.findall(_ends(text))).items() if _SPECIFIC.search(token)}
+
+
+def lines(text: str) -> frozenset[int]:
+    """The hashes of the lines that are too long to be written the same by chance."""
+    return frozenset(map(hash, _LINE.findall(_ends(text))))
 
 
 def files(text: str) -> frozenset[str]:
     """The base names of the files that a call's opening mentions."""
     return frozenset(path.rpartition("/")[2] for path in _PATH.findall(text[:400]))
+
+
+def _ends(text: str) -> str:
+    return text if len(text) <= _MOST_TEXT else f"{text[: _MOST_TEXT // 2]}\n{text[-_MOST_TEXT // 2 :]}"

@@ -20,10 +20,12 @@ class Reserves(Struct, frozen=True):
     response: int
     thinking: int
     schemas: int
+    sources: int = 0
+    """Notes that the catalog of sources adds."""
 
     @property
     def total(self) -> int:
-        return self.response + self.thinking + self.schemas
+        return self.response + self.thinking + self.schemas + self.sources
 
 
 class Plan(Struct, frozen=True):

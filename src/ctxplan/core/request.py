@@ -6,6 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from ctxplan.core.blocks import Block, Json
+from ctxplan.core.extras import NO_EXTRAS, Extras
 from ctxplan.core.usage import Usage
 
 RESTORE_TOOL = "ctxplan_restore"
@@ -49,6 +50,7 @@ class Request(Struct, frozen=True):
     """A hash of the other fields whose change costs the cache."""
     label: str = ""
     """The client's own session id."""
+    extras: Extras = NO_EXTRAS
 
 
 class Prompt(Struct, frozen=True):

@@ -34,7 +34,7 @@ def results_of(draft: Draft, rounds: slice) -> Iterator[Result]:
             yield Result(round, block, facts)
 
 
-def _unsent(draft: Draft) -> list[Result]:
+def unsent(draft: Draft) -> list[Result]:
     """The results after the last reply, and any older ones that no cache or thinking depends on."""
     rounds, places = draft.catalog.rounds, draft.rendered.places
     free = max(draft.entries[-1], draft.thinking[-1] if draft.thinking else 0)
@@ -57,11 +57,11 @@ def reduce_new_results(draft: Draft) -> Change | Skip:
         return Skip(why)
     appetite, layout = APPETITES[draft.snapshot.settings.mode], draft.layout
     decisions, artifacts, reasons = [], [], []
-    for result in _unsent(draft):
+    for result in unsent(draft):
         earlier = _earlier_like(draft, result)
         repeated = [each for each in earlier if each.facts.call == result.facts.call]
         in_view = next((each for each in reversed(earlier) if not removed_ref(draft, each)), None)
-        if why := _why_whole(result):
+        if why := why_whole(result):
             reasons.append(why)
         elif shorter := _against(draft, result, in_view) or (
             None if repeated and removed_ref(draft, repeated[-1]) else _preview(draft, result, appetite.reduce_above)
@@ -83,7 +83,7 @@ def reduce_new_results(draft: Draft) -> Change | Skip:
     )
 
 
-def _why_whole(result: Result) -> str:
+def why_whole(result: Result) -> str:
     if result.block.tokens < _SMALLEST_REPEAT:
         return "too little to gain"
     if result.facts.protected:
@@ -146,7 +146,7 @@ def _why_not_declare(draft: Draft, saved: int) -> Skip | None:
 def point_at_removed(draft: Draft) -> Change | Skip:
     """A client may answer a second read with "unchanged", trusting a first read that has since left the prompt."""
     added = {}
-    for result in _unsent(draft):
+    for result in unsent(draft):
         if result.block.tokens > _SMALLEST_REPEAT or not _UNCHANGED.search(result.block.text):
             continue
         earlier = results_of(draft, slice(result.round.index))

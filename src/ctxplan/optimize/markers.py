@@ -10,7 +10,7 @@ from ctxplan.core.layout import Marker
 from ctxplan.core.request import Feature
 from ctxplan.optimize.candidates import is_gone
 from ctxplan.optimize.draft import Change, Draft, Skip
-from ctxplan.optimize.stabilise import note_stays
+from ctxplan.optimize.stabilise import passing_note
 
 MOST = {"markers": 4, "breakpoints": 3}  # OpenAI's implicit breakpoint takes the fourth slot
 LOOK_BACK = 18  # blocks behind a marker in which the provider still finds an entry
@@ -31,8 +31,7 @@ def client_markers(draft: Draft) -> dict[int, int]:
 
 def cached_end(draft: Draft) -> int:
     """How many blocks the next request will repeat."""
-    passing = draft.rendered.note and not note_stays(draft)
-    return draft.rendered.note_at if passing else len(draft.rendered.blocks)
+    return draft.rendered.note_at if passing_note(draft) else len(draft.rendered.blocks)
 
 
 def place_markers(draft: Draft) -> Change | Skip:
@@ -60,7 +59,10 @@ def _wanted(draft: Draft) -> Iterator[int]:
         yield end
     if end - hit > LOOK_BACK:
         yield hit
-    if not any(block.marker for block in head):
+    if marked := catalog.request.extras.marked:
+        blocks = enumerate(draft.rendered.blocks, 1)
+        yield from (at for at, block in blocks if block.id in marked and _markable(draft, at) == at)
+    elif not (catalog.request.extras.system or any(block.marker for block in head)):
         shared = len(head) - (bool(head) and head[-1].ours and head[-1].role is Role.SYSTEM)
         yield _markable(draft, shared)
     for cut in _next_cuts(draft):

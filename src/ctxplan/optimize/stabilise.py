@@ -105,6 +105,15 @@ def note_text(rendered: Rendered) -> str:
     return f"{NOTE_HEADER}\n{rendered.note}"
 
 
+def passing_note(draft: Draft) -> str:
+    """The text that follows the last cache marker, and is gone from the next request."""
+    stays = note_stays(draft)
+    lines = [note_text(draft.rendered)] if draft.rendered.note and not stays else []
+    return "\n".join(
+        lines + [note.text for note in draft.catalog.request.extras.notes if note.never_cache or not stays]
+    )
+
+
 def append_note(draft: Draft) -> Change | Skip:
     """Where a note has to stay, add one whenever its values change."""
     if not draft.rendered.note:

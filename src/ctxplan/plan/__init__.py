@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from ctxplan.core.blocks import digest
 from ctxplan.core.catalog import Catalog
 from ctxplan.core.plan import Plan, Reserves, Tier
@@ -16,7 +18,7 @@ RECOVERY_SHARE = 0.75  # of a prompt that proved too long
 def make_plan(catalog: Catalog, in_force: Rendered, snapshot: Snapshot) -> Plan:
     thresholds, scale, recovery = snapshot.settings.pressure, snapshot.token_scale, len(snapshot.overflows)
     window, tokens = _window(catalog, snapshot), round(in_force.tokens * scale)
-    reserves = _reserves(snapshot, window)
+    reserves = replace(_reserves(snapshot, window), sources=round(catalog.request.extras.note_tokens * scale))
     tier = Tier(max(_tier((tokens + reserves.total) / window, thresholds), min(recovery, max(Tier))))
     low_water = min(
         [thresholds.low_water * window - reserves.total, *(n * scale * RECOVERY_SHARE for n in snapshot.overflows)]
