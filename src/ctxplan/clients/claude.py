@@ -1,0 +1,88 @@
+"""Claude Code. Its settings files beat the environment, so the base URL goes in `--settings`, which beats both."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ctxplan.clients.launch import Launch, dig, read_table
+from ctxplan.core.errors import SettingsError
+from ctxplan.dialects.anthropic import PUBLIC_API
+
+BASE_URL = "ANTHROPIC_BASE_URL"
+MANAGED = (
+    Path("/etc/claude-code/managed-settings.json"),
+    Path("/Library/Application Support/ClaudeCode/managed-settings.json"),
+)
+# Behind any other base URL it stops deferring tools, and assumes a smaller window.
+_AS_IF_DIRECT = {"ENABLE_TOOL_SEARCH": "true", "_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL": "1"}
+_CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+
+
+def route(launch: Launch) -> None:
+    given, saved = _given_settings(launch), _saved_variables(launch)
+    variables = launch.environ | saved["user"] | saved["project"] | saved["local"] | _variables(given)
+    if why := _why_not(launch, variables, saved["project"] | saved["local"]):
+        launch.notes.append(f"Claude Code is not routed, because {why}")
+        return
+    theirs = variables.get(BASE_URL) or None
+    ours = {BASE_URL: launch.via(theirs, "")}
+    if theirs is None or theirs.rstrip("/") == PUBLIC_API:
+        ours |= {name: value for name, value in _AS_IF_DIRECT.items() if name not in variables}
+    path = launch.scratch / "settings.json"  # a file, because the user's own settings may hold keys
+    path.write_text(json.dumps(given | {"env": _variables(given) | ours}), encoding="utf-8")
+    for place, _ in reversed(launch.option("--settings")):
+        del launch.arguments[place]
+    launch.arguments[:0] = ["--settings", str(path)]
+    launch.environ |= ours
+
+
+def _given_settings(launch: Launch) -> dict[str, Any]:
+    """Only the last `--settings` counts, so ours must include the user's."""
+    for _, value in launch.option("--settings")[-1:]:
+        if value.lstrip().startswith("{"):
+            try:
+                return dict(json.loads(value))
+            except ValueError as error:
+                raise SettingsError(f"--settings is not valid JSON: {error}") from error
+        if not (launch.folder / value).is_file():
+            raise SettingsError(f"--settings names {value}, which is not a file")
+        return read_table(launch.folder / value)
+    return {}
+
+
+def _saved_variables(launch: Launch) -> dict[str, dict[str, str]]:
+    files = {
+        "user": launch.place("CLAUDE_CONFIG_DIR", ".claude") / "settings.json",
+        "project": launch.folder / ".claude/settings.json",
+        "local": launch.folder / ".claude/settings.local.json",
+    }
+    sources = next((value.split(",") for _, value in launch.option("--setting-sources")[-1:]), list(files))
+    if files["project"] == files["user"]:  # started in the home folder
+        sources = [source for source in sources if source != "project"]
+    return {source: _variables(read_table(path)) if source in sources else {} for source, path in files.items()}
+
+
+def _variables(settings: dict[str, Any]) -> dict[str, str]:
+    env = settings.get("env")
+    return {name: str(value) for name, value in env.items()} if isinstance(env, dict) else {}
+
+
+def _why_not(launch: Launch, variables: dict[str, str], of_folder: dict[str, str]) -> str:
+    for name in _CLOUDS:
+        if variables.get(name, "").lower() in ("1", "true", "yes", "on"):
+            return f"{name} is set, and ctxplan does not speak that cloud's protocol"
+    for path in MANAGED:
+        if BASE_URL in _variables(read_table(path)):
+            return f"{path} sets {BASE_URL}. Ask its administrator to point that at `ctxplan serve`"
+    if of_folder.get(BASE_URL) and not _trusts_folder(launch):
+        return f"this folder's settings set {BASE_URL}, and it is not trusted yet. Trust it, then start again"
+    return ""
+
+
+def _trusts_folder(launch: Launch) -> bool:
+    """A cloned project must not get the user's key before Claude Code itself would send it there."""
+    if {"-p", "--print"} & set(launch.arguments):  # which never asks
+        return True
+    state = read_table(launch.place("CLAUDE_CONFIG_DIR", "") / ".claude.json")
+    folders = (launch.folder, *launch.folder.parents)
+    return any(dig(state, "projects", folder.as_posix(), "hasTrustDialogAccepted") for folder in folders)

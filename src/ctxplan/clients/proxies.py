@@ -1,0 +1,75 @@
+"""One proxy for each upstream that a command may call, all on one store."""
+
+import json
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from http.client import HTTPConnection, HTTPException
+from urllib.parse import SplitResult, urlsplit
+
+from msgspec.structs import replace
+
+from ctxplan.core.errors import SettingsError
+from ctxplan.core.settings import Settings
+from ctxplan.engine import Engine
+from ctxplan.proxy import serve_in_thread
+from ctxplan.proxy.server import HEALTH_PATH
+from ctxplan.store import Store
+
+
+@dataclass
+class Router:
+    """Chooses each base URL's upstream: `--upstream`, else the client's own, else the one in the settings."""
+
+    settings: Settings
+    forced: bool
+    listen: Callable[[str | None], str]
+    """From an upstream to the URL of a proxy for it."""
+    served: set[str] = field(default_factory=set)
+    """The client's own base URLs that lead to ctxplan already."""
+
+    def __call__(self, theirs: str | None, path: str) -> str:
+        if self.forced or not theirs:
+            return self.listen(self.settings.upstream) + path
+        url = _parse(theirs)
+        if _is_ctxplan(url):  # a second engine would edit the first one's edits
+            self.served.add(theirs)
+            return theirs
+        # The client keeps the path, so that it asks for just what it would have asked for.
+        origin = f"{url.scheme}://{url.netloc}"
+        return self.listen(origin) + theirs.strip()[len(origin) :]
+
+
+def _parse(text: str) -> SplitResult:
+    try:
+        url = urlsplit(str(text).strip())
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
+            return url
+    except ValueError:
+        pass
+    raise SettingsError(f"the client's base URL must be an http:// or https:// URL, not {text!r}")
+
+
+def _is_ctxplan(url: SplitResult) -> bool:
+    if url.scheme != "http" or url.hostname not in ("127.0.0.1", "localhost"):
+        return False
+    connection = HTTPConnection(url.hostname, url.port, timeout=1)
+    try:
+        connection.request("GET", HEALTH_PATH)
+        return "mode" in json.load(connection.getresponse())
+    except (OSError, HTTPException, ValueError, TypeError):
+        return False
+    finally:
+        connection.close()
+
+
+def listener(stack: ExitStack, store: Store, settings: Settings) -> Callable[[str | None], str]:
+    """Starts each proxy when it is first asked for. They stop with the stack."""
+    urls: dict[str | None, str] = {}
+
+    def listen(upstream: str | None) -> str:
+        if upstream not in urls:
+            urls[upstream] = stack.enter_context(serve_in_thread(Engine(store, replace(settings, upstream=upstream))))
+        return urls[upstream]
+
+    return listen

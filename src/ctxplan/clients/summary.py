@@ -1,0 +1,110 @@
+"""The few lines that end a run."""
+
+import threading
+from collections import Counter
+from dataclasses import dataclass, field
+
+from ctxplan.core.trace import Cause, Miss, Trace
+from ctxplan.store import Call
+
+_MOST_WARNINGS = 3
+_MISSES = {
+    Cause.EXPIRY: "after a pause that outlasted the cache",
+    Cause.UNMARKED: "with no cache marker",
+    Cause.PROVIDER: "at the provider, with the prefix unchanged",
+}
+
+
+@dataclass
+class Tally:
+    calls: int = 0
+    failed: int = 0
+    restores: int = 0
+    prompt: int = 0
+    read: int = 0
+    spend: float = 0.0
+    saving: float = 0.0
+    priced: int = 0
+    unpriced: int = 0
+    prefill_saved: int = 0
+    """On the calls that have no price."""
+    last: int = 0
+    misses: Counter[str] = field(default_factory=Counter)
+    warnings: Counter[str] = field(default_factory=Counter)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def add(self, call: Call) -> None:
+        with self._lock:
+            self.calls, self.last = self.calls + 1, max(self.last, call.id)
+            self._count(call.trace)
+
+    def _count(self, trace: Trace) -> None:
+        usages = [each.usage for each in trace.model_calls if each.usage]
+        self.failed += any(each.error for each in trace.model_calls[-1:])
+        self.restores += sum(len(each.restores) for each in trace.model_calls)
+        self.prompt += sum(usage.prompt for usage in usages)
+        self.read += sum(usage.read for usage in usages)
+        self.warnings.update(trace.warnings)
+        if trace.miss and trace.miss.cause is not Cause.FIRST_CALL:
+            self.misses[_cause(trace.miss)] += 1
+        if trace.cost is not None:
+            self.priced += 1
+            self.spend += trace.cost
+            self.saving += trace.saving or 0
+        elif usages:
+            self.unpriced += 1
+            self.prefill_saved += trace.prefill_saved
+
+    def summary(self, explain: str) -> str:
+        if not self.calls:
+            lines = ["no model call came through. If the command made some, `ctxplan doctor` may say why."]
+            return _paragraph([*lines, *self._warnings()])
+        misses = ", ".join(f"{count} {cause}" for cause, count in self.misses.most_common())
+        more = f"more: {explain} {self.last or ''}".rstrip()
+        return _paragraph(
+            [self._counts(), *self._accounts(), f"cache misses: {misses or 'none'}", *self._warnings(), more]
+        )
+
+    def _counts(self) -> str:
+        parts = [_several(self.calls, "call") + (f" ({self.failed} failed)" if self.failed else "")]
+        parts += [_several(self.restores, "restore")] * bool(self.restores)
+        if self.prompt:
+            parts.append(f"{self.prompt:,} prompt tokens, {self.read / self.prompt:.0%} from cache")
+        return ", ".join(parts)
+
+    def _accounts(self) -> list[str]:
+        lines = []
+        if self.priced:
+            untouched = self.spend + self.saving
+            share = f" ({abs(self.saving) / untouched:.0%})" if untouched > 0 else ""
+            verdict = "saving" if self.saving >= 0 else "extra cost"
+            lines.append(f"spend: {_dollars(self.spend)}, estimated {verdict} {_dollars(abs(self.saving))}{share}")
+        if self.unpriced:
+            verdict = "saved" if self.prefill_saved >= 0 else "added"
+            which = f" on the {_several(self.unpriced, 'call')} with no price" if self.priced else ""
+            lines.append(f"prefill: an estimated {abs(self.prefill_saved):,} tokens {verdict}{which}")
+        return lines
+
+    def _warnings(self) -> list[str]:
+        return [
+            f"note: {text}" + (f" ({count} times)" if count > 1 else "")
+            for text, count in self.warnings.most_common(_MOST_WARNINGS)
+        ]
+
+
+def _cause(miss: Miss) -> str:
+    if miss.by == "ctxplan":
+        return "from ctxplan's epochs"
+    return _MISSES.get(miss.cause) or f"from the client changing its {miss.cause}"
+
+
+def _several(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
+
+
+def _paragraph(lines: list[str]) -> str:
+    return "ctxplan: " + "\n  ".join(lines)
