@@ -88,9 +88,32 @@ def test_folding_keeps_turns_and_signatures_valid(rig):
     agent = rig.agent(GEMINI, edit=CLIENTS["drops ids"])
     agent.ask()
 
-    roles = [content["role"] for content in rig.emulator.calls[-1].body["contents"]]
+    contents = rig.emulator.calls[-1].body["contents"]
     assert "ctxplan folded" in agent.prompts[-1].text
-    assert roles == ["user", *["model", "user"] * (len(roles) // 2)]
+    assert all(len(content["parts"]) == 1 for content in contents if content["role"] == "user")
+
+
+def test_a_note_never_shares_a_turn_with_function_responses(rig):
+    minutes = iter(range(10, 60))
+    rig.script(bash("ls"), "Done.")
+    rig.agent(GEMINI, system=lambda: f"Be brief.\nCurrent time: 10:{next(minutes)}").ask()
+
+    responses, note = rig.emulator.calls[-1].body["contents"][-2:]
+    assert [list(part) for part in responses["parts"] + note["parts"]] == [["functionResponse"], ["text"]]
+    assert note["parts"][0]["text"].endswith("10:11")
+
+
+def test_hidden_rounds_survive_a_client_that_masks_its_old_outputs(rig):
+    rig.expect_moved_prefix("the client edits its history")
+    rig.script(bash("run api"), bash("cat a.py"), restore(query="777777"), bash("ls"), "Done.")
+    agent = rig.agent(GEMINI).say("Go.")
+    for _ in range(3):
+        agent.step()
+    agent.history[4]["parts"][0]["functionResponse"]["response"] = {"output": "<masked>"}
+    agent.step()
+
+    preview, masked, found, _ = (block.text for block in agent.prompts[-1].of("result"))
+    assert (len(preview) < len(log("api")) / 4, masked, needle("api") in found) == (True, "<masked>", True)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,9 @@
 """Blocks as a Gemini request."""
 
+import sys
 from collections.abc import Sequence
 
-from ctxplan.core.blocks import MODEL_ROLES, Block, Json, Role
+from ctxplan.core.blocks import Block, Json, Role
 from ctxplan.core.profiles import Profile
 from ctxplan.core.request import Prompt, Request
 from ctxplan.dialects.gemini.contents import text_key
@@ -32,22 +33,26 @@ def _function(block: Block) -> Json:
 
 
 def _contents(history: Sequence[Block]) -> list[Json]:
-    """Text and results of ours join the user's turn beside them, since a reply's responses must share one."""
+    return [_content(item, blocks) for item, blocks in _turns(history)]
+
+
+def _turns(history: Sequence[Block]) -> list[tuple[Json, list[Block]]]:
+    """A reply's responses must share one turn. Our text gets its own, since newer models refuse it beside them."""
     turns: list[tuple[Json, list[Block]]] = []
     for item, blocks in by_item(history):
-        last = turns[-1][1][-1] if turns else None
-        if last and (last.ours or blocks[0].ours) and not {last.role, blocks[0].role} & MODEL_ROLES:
-            turns[-1][1].extend(blocks)
+        earlier = turns[-1][1] if len(turns) > 1 else []
+        if earlier and earlier[0].ours and earlier[0].role is blocks[0].role is Role.RESULT:
+            # Without ids, order is what pairs them with their calls.
+            places = {block.call_id: at for at, block in enumerate(turns[-2][1]) if block.role is Role.CALL}
+            earlier[:] = sorted(earlier + blocks, key=lambda block: places.get(block.call_id, sys.maxsize))
         else:
             turns.append((item or {"role": "user"}, blocks))
-    contents, calls = [], list[str]()
-    for item, blocks in turns:
-        if blocks[0].ours and blocks[0].role is Role.RESULT:  # without ids, order is what pairs them
-            blocks.sort(key=lambda block: calls.index(block.call_id) if block.call_id in calls else len(calls))
-        calls[:] = [block.call_id for block in blocks if block.role is Role.CALL]
-        parts = [_part(block) for block in blocks if block.wire is not None or block.edited]
-        contents.append(item | {"parts": parts} if parts else item)
-    return contents
+    return turns
+
+
+def _content(item: Json, blocks: list[Block]) -> Json:
+    parts = [_part(block) for block in blocks if block.wire is not None or block.edited]
+    return item | {"parts": parts} if parts else item
 
 
 def _part(block: Block) -> Json:
