@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from support.protocols import PROTOCOLS
+from support.more_protocols import GEMINI, RESPONSES
+from support.protocols import CHAT, MESSAGES
 
 pytest.register_assert_rewrite("support.rig", "support.agent")
 
@@ -22,7 +23,7 @@ def isolated(tmp_path_factory, monkeypatch):
         monkeypatch.setenv(name, str(home / name.lower()))
 
 
-@pytest.fixture(params=PROTOCOLS, ids=lambda protocol: protocol.name)
+@pytest.fixture(params=[MESSAGES, CHAT, RESPONSES, GEMINI], ids=lambda protocol: protocol.name)
 def protocol(request):
     return request.param
 

@@ -79,15 +79,14 @@ def _fault(values: dict[str, Any]) -> str:
         except msgspec.ValidationError as error:
             return f'{str(error).replace("`$.", "`")} in `models."{pattern}"`'
     if settings.upstream is not None and not _is_base_url(settings.upstream):
-        return "Expected an http:// or https:// URL without a query - at `upstream`"
+        return "Expected an http:// or https:// URL without a query or a password - at `upstream`"
     return ""
 
 
 def _is_base_url(text: str) -> bool:
     try:
         url = urlsplit(text)
-        return (
-            url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and not (url.query or url.fragment)
-        )
+        extras = url.query or url.fragment or "@" in url.netloc
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and not extras
     except ValueError:
         return False

@@ -14,14 +14,16 @@ import msgspec
 from msgspec.structs import replace
 
 from ctxplan.core.blocks import Block, Json, Role, digest
+from ctxplan.core.extras import NO_EXTRAS, Extras
 from ctxplan.core.identity import reply_key, thinking_key
 from ctxplan.core.layout import Splice
-from ctxplan.core.request import RESTORE_TOOL, Answer, Message, Reply
+from ctxplan.core.request import RESTORE_TOOL, Answer, Kept, Message, Reply
 from ctxplan.core.tokens import estimate
 from ctxplan.core.trace import ModelCall, Restore
 from ctxplan.core.usage import Usage
 from ctxplan.dialects.base import Dialect
 from ctxplan.engine import Engine
+from ctxplan.execute import outgrown
 from ctxplan.execute.answers import LIMIT_REACHED, answer
 from ctxplan.execute.recovery import recover
 from ctxplan.execute.relay import UNFAMILIAR, Relay
@@ -33,18 +35,23 @@ _RECOVERABLE = (200, 400, 413, 422)  # 200 is a stream that opens with an error
 
 
 class Exchange:
-    def __init__(self, engine: Engine, dialect: Dialect, message: Message, bypass: bool = False) -> None:
+    def __init__(
+        self, engine: Engine, dialect: Dialect, message: Message, bypass: bool = False, extras: Extras = NO_EXTRAS
+    ) -> None:
         """Raises `MalformedRequestError`, `UnsupportedRequestError`, or `StoreError` if the layout cannot be read."""
         self._engine, self._dialect = engine, dialect
-        self._job = engine.load(dialect, message, replay_only=bypass)
+        self._job = engine.load(dialect, message, replay_only=bypass, extras=extras)
         self._job.warnings += ["the client asked for a bypass, so new content passed untouched"] * bypass
         self._bodies: list[Json] = []
         self._items: list[Json] = []  # all that the model has said and been answered
         self._salt = digest(self._job.key)
         self._relay: Relay | None = None
         self._splice: Splice | None = None
+        self._kept: Kept | None = None
         self.done = False
         self._prepare()
+        self._raw_size = outgrown.raw_size(message, self.outgoing, self._job.attempts[-1].draft)
+        self._job.warnings += [outgrown.WARNING] * bool(self._raw_size)
 
     @property
     def outgoing(self) -> Message:
@@ -62,7 +69,7 @@ class Exchange:
     def feed(self, chunk: bytes) -> bytes:
         if self._relay is None:
             self._relay = Relay(self._dialect, self._job.attempts[-1].prompt, self._answers_restores)
-        return self._relay.feed(chunk)
+        return outgrown.report_in_events(self._dialect, self._relay.feed(chunk), self._raw_size)
 
     def end_stream(self) -> bytes:
         self.feed(b"")
@@ -70,7 +77,8 @@ class Exchange:
         ending = self._relay.end_round()
         if ending.body is not None:
             notice = self._on_reply(ending.body)
-            return ending.data + (self._relay.close(notice) if self.done else b"")
+            events = ending.data + (self._relay.close(notice) if self.done else b"")
+            return outgrown.report_in_events(self._dialect, events, self._raw_size)
         self._record(200, ending.usage, error="an error in the stream" if ending.error else "the stream broke off")
         if ending.untouched and ending.error and self._recovers(200, ending.error):
             self._relay = self._relay if self._relay.begun else None
@@ -87,11 +95,12 @@ class Exchange:
             self._finish()
             return self._relay.fail(status, content) if self._relay and self.streaming else content
         try:
-            body = msgspec.json.decode(content, type=dict)
+            body = msgspec.json.decode(content)  # an object, or the array that Gemini streams without SSE
         except ValueError:
             body = {}
         notice = self._on_reply(body)
-        return msgspec.json.encode(self._dialect.merge(self._bodies, notice)) if self._splice else content
+        content = msgspec.json.encode(self._dialect.merge(self._bodies, notice)) if self._splice else content
+        return outgrown.report_in_body(self._dialect, content, self._raw_size)
 
     def abort(self, reason: str) -> bytes:
         """End without a reply. Returns an error for the client, as an event if its stream has begun."""
@@ -154,7 +163,11 @@ class Exchange:
         calls = [block for block in blocks if block.role is Role.CALL]
         answers = [self._answer(call) for call in calls if call.name == RESTORE_TOOL and self._answers_restores]
         self._bodies.append(body)
-        self._items += reply.items + (self._dialect.answers(answers) if answers else [])
+        answered = self._dialect.answers(answers) if answers else []
+        self._items += reply.items + answered
+        if reply.kept_as and self._job.rules:
+            handle = self._kept.handle if self._kept and self._relay else reply.kept_as
+            self._kept = Kept(handle, reply.kept_as, [call.item for call in calls if call.item] + answered)
         self._record_reply(reply, answers)
         only_restores = bool(answers) and len(answers) == len(calls) and not reply.truncated
         if only_restores and len(self._bodies) <= self._engine.settings.restore.max_rounds + 1:
@@ -190,7 +203,7 @@ class Exchange:
         blocks = self._dialect.read_items(self._dialect.reply(delivered).items)
         key = reply_key(self._engine.space, self._job.request.history, blocks)
         self._splice = Splice(self._salt, self._items) if self._hid else None
-        return self._engine.feedback(self._job, key, thinking_key(blocks), self._splice)
+        return self._engine.feedback(self._job, key, thinking_key(blocks), self._splice, self._kept)
 
 
 def count_request(engine: Engine, dialect: Dialect, message: Message) -> Message:

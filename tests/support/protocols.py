@@ -118,4 +118,3 @@ class Chat:
 
 
 MESSAGES, CHAT = Messages(), Chat()
-PROTOCOLS = (MESSAGES, CHAT)

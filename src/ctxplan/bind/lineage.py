@@ -9,6 +9,7 @@ from ctxplan.core.blocks import MODEL_ROLES, Block, Role
 from ctxplan.core.catalog import reply_end
 from ctxplan.core.identity import newest_reply, prefix_keys, reply_key, thinking_key
 from ctxplan.core.layout import Layout, Splice
+from ctxplan.core.request import Kept, Request
 from ctxplan.core.snapshot import Progress
 from ctxplan.dialects.base import Dialect
 from ctxplan.store import Predecessor, Store, Stored
@@ -23,6 +24,23 @@ class Lineage(Struct, frozen=True):
     layout: Layout = Layout()
     """The parent's, with the hidden rounds behind the reply that followed it."""
     previous: Progress | None = None
+    kept: Kept | None = None
+
+
+def follow_remote(store: Store, space: str, request: Request) -> Lineage:
+    """A request that holds only what is new names the reply that it follows from."""
+    key = prefix_keys(space + request.continues, request.history)[len(request.history)]
+    found = store.continued(request.continues)
+    if found is None:
+        return Lineage(key)
+    parent = store.layout(found.layout)
+    return Lineage(key, parent, parent.layout, found.progress, found.kept)
+
+
+def open_round(kept: Kept | None, dialect: Dialect) -> tuple[Block, ...]:
+    """The calls that the new results answer. The provider has them already, so they add nothing to the prompt."""
+    blocks = dialect.read_items(kept.items, kept.id) if kept else ()
+    return tuple(replace(block, tokens=0) if block.role is Role.CALL else block for block in blocks)
 
 
 def find_lineage(store: Store, space: str, history: Sequence[Block], exact: bool = False) -> Lineage:

@@ -44,6 +44,8 @@ class Request(Struct, frozen=True):
     """What this protocol lets ctxplan add to this request."""
     remote: bool = False
     """Earlier history lives on the provider's side, out of reach."""
+    continues: str = ""
+    """The provider's id for that history, where ctxplan can follow it."""
     window: int = 0
     """A window that the request itself asks for."""
     options: str = ""
@@ -73,6 +75,18 @@ class Reply(Struct, frozen=True):
     stop: str = ""
     truncated: bool = False
     thinking_dropped: int = 0
+    kept_as: str = ""
+    """The id by which a later request can continue from it, if the provider keeps it."""
+
+
+class Kept(Struct, frozen=True):
+    """What a request must know of the reply that it continues, when the provider holds the history."""
+
+    handle: str
+    """The id that the client was given. A spliced stream has only its first round's."""
+    id: str
+    items: list[Json]
+    """The reply's calls, and our answers to those that the client never saw."""
 
 
 class Answer(Struct, frozen=True):

@@ -45,6 +45,8 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     port: Annotated[int, Meta(ge=0, le=65_535)] = 8787
     upstream: str | None = None
     store: str | None = None
+    body_limit: Annotated[int, Meta(gt=0)] = 32_000_000
+    """The most bytes that the upstream takes in one request."""
     protect: Protect = Protect()
     pressure: Thresholds = Thresholds()
     restore: RestoreLimits = RestoreLimits()

@@ -107,11 +107,13 @@ class Trace(Struct, frozen=True):
     prefill_saved: int = 0
     """Uncached tokens saved against that same call, for models that have no price."""
     warnings: tuple[str, ...] = ()
+    summary_cost: float = 0.0
+    """What a summariser's model calls cost."""
 
     @property
     def cost(self) -> float | None:
         costs = [call.cost for call in self.model_calls if call.cost is not None]
-        return sum(costs) if costs else None
+        return sum(costs) + self.summary_cost if costs else None
 
     @property
     def saving(self) -> float | None:

@@ -23,7 +23,8 @@ def recover(error: str, draft: Draft, prompt: Prompt) -> Recovery | None:
     snapshot = draft.snapshot
     if overflow := rejections.overflow(error):
         return _from_overflow(overflow, draft) if len(snapshot.overflows) < MOST_OVERFLOWS else None
-    if rejections.stale_thinking(error) and draft.layout.stable and not snapshot.layout.drops_thinking:
+    ours = draft.layout.stable or snapshot.previous is None  # it may have been signed under a layout that is lost
+    if rejections.stale_thinking(error) and ours and not snapshot.layout.drops_thinking:
         layout = lose_thinking(snapshot.layout, [])
         return Recovery(
             replace(snapshot, layout=layout), "signed thinking was rejected, so stale blocks are now dropped"

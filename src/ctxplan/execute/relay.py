@@ -64,8 +64,9 @@ class Relay:
         data = self._forward([ready for event in self._reader.flush() for ready in self._release(event)])
         held, error, usage = self._opening, self._error, self.usage()
         self._opening, self._error = [], ""
+        # What a later round held back must fit into the stream that the client already has.
+        owed = data + b"".join(self._splice(event) if self.begun else event.raw for event in held or [])
         body = self._splicer.end_round()
-        owed = data + b"".join(event.raw for event in held or [])
         return Ending(owed, None if error else body, usage, error, untouched=held is not None)
 
     def close(self, notice: str) -> bytes:

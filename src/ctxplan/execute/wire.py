@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import sys
 import zlib
 from collections.abc import Sequence
@@ -16,13 +17,14 @@ from ctxplan.dialects.base import Dialect
 from ctxplan.execute.relay import UNFAMILIAR
 from ctxplan.optimize.draft import Draft
 from ctxplan.optimize.markers import client_markers
-from ctxplan.optimize.stabilise import note_stays, note_text
+from ctxplan.optimize.stabilise import passing_note
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
+_HALF_PAIR = re.compile(r"[\ud800-\udfff]")
 _DECOMPRESS = {"identity": bytes, "gzip": gzip.decompress, "deflate": zlib.decompress, "zstd": zstd.decompress}
 
 
@@ -50,16 +52,22 @@ def _decode(message: Message) -> Json:
     try:
         return msgspec.json.decode(raw, type=dict)
     except (ValueError, RecursionError) as error:
-        if _is_json_object(raw):  # as with half a surrogate pair, which JavaScript sends after cutting a string
-            raise UnsupportedRequestError("its JSON cannot be written back as it came") from error
-        raise MalformedRequestError(f"The request body is not a valid JSON object: {error}") from error
-
-
-def _is_json_object(raw: bytes) -> bool:
+        mended = _well_formed(raw)
+        if mended is None:
+            raise MalformedRequestError(f"The request body is not a valid JSON object: {error}") from error
     try:
-        return isinstance(json.loads(raw), dict)
+        return msgspec.json.decode(mended, type=dict)
+    except (ValueError, RecursionError) as error:  # as with NaN, which some servers take
+        raise UnsupportedRequestError("its JSON cannot be written back as it came") from error
+
+
+def _well_formed(raw: bytes) -> str | None:
+    """JavaScript sends half a surrogate pair after cutting a string. Each half becomes U+FFFD, as in a browser."""
+    try:
+        body = json.loads(raw)
+        return _HALF_PAIR.sub("\ufffd", json.dumps(body, ensure_ascii=False)) if isinstance(body, dict) else None
     except (ValueError, RecursionError):
-        return False
+        return None
 
 
 def compile_prompt(draft: Draft) -> Prompt:
@@ -69,8 +77,8 @@ def compile_prompt(draft: Draft) -> Prompt:
     if not draft.allows(Feature.MARKERS):
         lifetimes = theirs
     blocks = [block.with_marker(lifetimes.get(end, 0)) for end, block in enumerate(rendered.blocks, 1)]
-    if rendered.note and not note_stays(draft):
-        blocks.insert(rendered.note_at, own_text(Role.USER, note_text(rendered)))
+    if note := passing_note(draft):
+        blocks.insert(rendered.note_at, own_text(Role.USER, note))
     head, history = tuple(blocks[: len(rendered.head)]), tuple(blocks[len(rendered.head) :])
     keep = _results_to_keep(draft)
     added = {

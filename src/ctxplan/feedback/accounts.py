@@ -7,11 +7,18 @@ from ctxplan.core.trace import Cause, Miss
 from ctxplan.core.usage import Usage
 
 
-def untouched_size(request: Request, prompt: Prompt, usage: Usage) -> int:
+def untouched_size(request: Request, prompt: Prompt, usage: Usage, previous: Progress | None) -> int:
     """The provider's count, plus our estimate of only the difference, so that passthrough saves exactly nothing."""
     sent = total(prompt.head + prompt.history)
-    removed = total(request.head + request.history) - sent
+    removed = total(request.head + request.history) + request.extras.history_tokens - sent
+    if request.remote:  # the provider's copy of the history still lacks what we removed earlier
+        return max(0, usage.prompt + removed + (_removed_earlier(request, prompt, previous) if previous else 0))
     return max(0, usage.prompt + round(removed * (plausible_scale(usage.prompt, sent) or 1.0)))
+
+
+def _removed_earlier(request: Request, prompt: Prompt, previous: Progress) -> int:
+    """The head is sent afresh each time, so its share of the last call's difference does not add up."""
+    return previous.untouched - previous.prompt - (total(request.head) - total(prompt.head))
 
 
 def untouched_usage(size: int, first: Usage, output: int, previous: Progress | None, miss: Miss | None) -> Usage:

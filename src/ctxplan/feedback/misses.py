@@ -25,7 +25,8 @@ def find_miss(in_force: Rendered, draft: Draft, usage: Usage | None) -> Miss | N
         return Miss(
             Cause.EXPIRY, detail=f"{pause:.0f} s since the last request, and entries last {lifetime} s", tokens=lost
         )
-    if draft.intact < len(snapshot.layout.head + snapshot.layout.history):
+    visible = snapshot.layout.head + (() if draft.catalog.request.remote else snapshot.layout.history)
+    if draft.intact < len(visible):
         by = "client" if cache.unchanged(snapshot, in_force.ids) <= draft.intact else "ctxplan"
         return Miss(_part_changed(draft), by, describe(draft.rendered, draft.intact), tokens=lost)
     return (

@@ -57,12 +57,14 @@ def make_trace(protocol: str, request: Request, attempts: Sequence[Attempt], war
         request.model,
         draft.snapshot.settings.mode,
         draft.plan,
-        sources=summarise(draft, first.prompt, first.bind_ms),
-        decisions=tuple(decision for attempt in counted for decision in attempt.optimized.decisions),
+        sources=summarise(draft, first.prompt, first.bind_ms) + request.extras.sources,
+        decisions=request.extras.decisions
+        + tuple(decision for attempt in counted for decision in attempt.optimized.decisions),
         rules=first.optimized.runs,
         markers=tuple(f"{describe(draft.rendered, m.end - 1)}, {m.lifetime // 60} min" for m in draft.layout.markers),
         epoch=last.draft.layout.epoch > draft.snapshot.layout.epoch or bool(miss and miss.by == "ctxplan"),
         miss=miss,
+        summary_cost=sum(row.cost or 0.0 for row in request.extras.bills),
         model_calls=tuple(attempt.outcome for attempt in attempts if attempt.outcome),
         warnings=tuple(
             dict.fromkeys([*warnings, *(each for attempt in counted for each in attempt.optimized.warnings)])
@@ -75,7 +77,7 @@ def _with_accounts(trace: Trace, request: Request, counted: Sequence[Attempt], m
     first, last, snapshot = counted[0].usage, counted[-1].usage, counted[0].draft.snapshot
     if first is None or last is None:
         return trace
-    size = untouched_size(request, counted[-1].prompt, last)
+    size = untouched_size(request, counted[-1].prompt, last, snapshot.previous)
     untouched = untouched_usage(size, first, last.output, snapshot.previous, miss)
     prefill = sum(attempt.usage.prompt - attempt.usage.read for attempt in counted if attempt.usage)
     cost = snapshot.profile.cost(untouched) if snapshot.profile.priced else None
@@ -92,7 +94,7 @@ def progress_after(start: Progress, request: Request, attempts: Sequence[Attempt
         started=last.draft.snapshot.now,
         estimate=last.estimate,
         prompt=last.usage.prompt if last.usage else 0,
-        untouched=untouched_size(request, last.prompt, last.usage) if last.usage else 0,
+        untouched=untouched_size(request, last.prompt, last.usage, before) if last.usage else 0,
         tools=len(tools),
         tool_tokens=total(tools),
         options=request.options,

@@ -19,6 +19,7 @@ SOURCES = {
     "note": ("task state", "system", "never cache"),
 }
 _BY_ROLE = {Role.TOOL: "tools", Role.SYSTEM: "system", Role.USER: "user", Role.RESULT: "results"}
+_FROM_A_SOURCE = ("<source ", "[ctxplan: source")
 _PAST = {"reduce": "reduced", "evict": "evicted", "clear": "cleared", "lose": "dropped", "trim": "trimmed"}
 
 
@@ -47,8 +48,11 @@ def summarise(draft: Draft, prompt: Prompt, bind_ms: Mapping[str, float]) -> tup
 
 def _by_source(blocks: Sequence[Block], observed: set[int], draft: Draft) -> dict[str, list[Block]]:
     groups: dict[str, list[Block]] = {name: [] for name in SOURCES}
-    note = draft.rendered.note
+    note, extras = draft.rendered.note, draft.catalog.request.extras
+    listed = {block.id for block in extras.tools + extras.system + extras.opening}  # these bring their own rows
     for block in blocks:
+        if block.id in listed or (block.ours and block.role is Role.USER and block.text.startswith(_FROM_A_SOURCE)):
+            continue
         name = _BY_ROLE.get(block.role, "model")
         if name == "user" and block.item is None:
             name = "note" if note and block.text.endswith(note) else "digests"

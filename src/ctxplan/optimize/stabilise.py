@@ -36,7 +36,7 @@ def arrange_tools(draft: Draft) -> Change | Skip:
     wanted = bool(draft.catalog.tools) and not draft.catalog.client_restores and draft.allows(Feature.TOOLS)
     if draft.layout.stable and (draft.layout.restore_tool or not wanted):
         return Skip("already in force")
-    if draft.catalog.request.remote:
+    if draft.catalog.request.remote and not draft.catalog.tools:
         return Skip("the tools and system text live with the provider")
     if draft.thinking:
         return Skip("signed thinking is bound to the tools and system text as they are")

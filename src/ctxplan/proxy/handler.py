@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeVarTuple
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -21,6 +23,7 @@ from ctxplan.proxy import upstream
 BYPASS_HEADER = "x-ctxplan-bypass"
 CALL_HEADER = "x-ctxplan-call"
 log = logging.getLogger("ctxplan")
+Ts = TypeVarTuple("Ts")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Handler:
         path = request.rel_url.raw_path_qs
         found = find(path) if request.method == "POST" else None
         dialect = found[0] if found else chat
+        if request.headers.get("upgrade", "").lower() == "websocket":  # on a 426, clients fall back to HTTP
+            return _error(dialect, 426, "ctxplan does not carry WebSockets: use HTTP")
         try:
             message = Message(path, upstream.request_headers(request.headers), await request.read())
             return await (self._planned(request, message, *found) if found else self._pass(request, message))
@@ -90,14 +95,14 @@ class Handler:
                             stream = web.StreamResponse(headers=headers)
                         await _relay(request, answer, stream, exchange)
                         continue
-                    content = await asyncio.to_thread(exchange.receive, answer.status, await answer.read())
+                    content = await _whole(exchange.receive, answer.status, await answer.read())
                 if exchange.done and not stream.prepared:
                     return web.Response(status=answer.status, headers=headers, body=content)
                 await _write(request, stream, content if exchange.done else b"")
         except (asyncio.CancelledError, ConnectionResetError) as error:
             # Leaving the `async with` above has closed the upstream connection, which stops the model.
             if isinstance(error, asyncio.CancelledError) or request.transport is None or request.transport.is_closing():
-                await asyncio.shield(asyncio.to_thread(exchange.abort, "the client left"))
+                await _whole(exchange.abort, "the client left")
                 raise
             return await _failed(request, stream, exchange, error)
         except (aiohttp.ClientError, TimeoutError) as error:
@@ -105,12 +110,22 @@ class Handler:
         return stream
 
 
+async def _whole(step: Callable[[*Ts], bytes], *arguments: *Ts) -> bytes:
+    """Run a step of an exchange in a thread. If the client leaves, it ends before the next one can begin."""
+    work = asyncio.ensure_future(asyncio.to_thread(step, *arguments))
+    try:
+        return await asyncio.shield(work)
+    except asyncio.CancelledError:
+        await work
+        raise
+
+
 async def _relay(
     request: web.Request, answer: aiohttp.ClientResponse, stream: web.StreamResponse, exchange: Exchange
 ) -> None:
     async for chunk in answer.content.iter_any():
         await _write(request, stream, exchange.feed(chunk))
-    await _write(request, stream, await asyncio.to_thread(exchange.end_stream))
+    await _write(request, stream, await _whole(exchange.end_stream))
 
 
 async def _write(request: web.Request, stream: web.StreamResponse, data: bytes) -> None:
@@ -122,7 +137,7 @@ async def _write(request: web.Request, stream: web.StreamResponse, data: bytes) 
 async def _failed(
     request: web.Request, stream: web.StreamResponse, exchange: Exchange, error: Exception
 ) -> web.StreamResponse:
-    content = await asyncio.to_thread(exchange.abort, _failure(error))
+    content = await _whole(exchange.abort, _failure(error))
     if not stream.prepared:
         return web.Response(status=502, body=content, content_type="application/json")
     await stream.write(content)

@@ -1,12 +1,13 @@
 """Where a request goes, and which headers go with it."""
 
 from collections.abc import Mapping
+from urllib.parse import parse_qs
 
 import aiohttp
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
-from ctxplan.dialects import anthropic, chat, find
+from ctxplan.dialects import anthropic, chat, find, gemini
 
 _HOP_BY_HOP = frozenset(
     {
@@ -20,6 +21,7 @@ _HOP_BY_HOP = frozenset(
         "upgrade",
     }
 )
+_GEMINI_ROOTS = ("/v1beta/", "/v1alpha/", "/upload/")
 _NOT_SENT = _HOP_BY_HOP | {"host", "content-length", "accept-encoding", "expect"}
 _NOT_RETURNED = _HOP_BY_HOP | {"content-length", "content-encoding"}  # the session has decompressed the body
 
@@ -36,10 +38,14 @@ def open_session() -> aiohttp.ClientSession:
 
 
 def base_url(upstream: str | None, path: str, headers: Mapping[str, str]) -> str:
+    """A path that no dialect knows goes to the provider whose key it carries."""
     if upstream:
         return upstream
     if found := find(path):
         return found[0].PUBLIC_API
+    route, _, query = path.partition("?")
+    if "x-goog-api-key" in headers or "key" in parse_qs(query) or route.startswith(_GEMINI_ROOTS):
+        return gemini.PUBLIC_API
     return anthropic.PUBLIC_API if "anthropic-version" in headers or "x-api-key" in headers else chat.PUBLIC_API
 
 

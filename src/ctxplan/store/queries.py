@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from sqlalchemy import bindparam
 from sqlalchemy.dialects.sqlite import insert
 
-from ctxplan.store.schema import artifacts, calls, layouts, ledger, statistics, tenants
+from ctxplan.store.schema import artifacts, calls, layouts, ledger, outcomes, statistics, tenants
 
 OWNER = bindparam("owner", type_=sa.String)
 
@@ -36,7 +36,7 @@ update_call = calls.update().where(calls.c.tenant == OWNER, calls.c.id == bindpa
 call = _select(calls).where(calls.c.id == bindparam("id"))
 newest_calls = _select(calls).order_by(calls.c.id.desc()).limit(bindparam("limit"))
 
-_predecessor = _select(calls, "key", "layout", "progress", "reply", "splice").limit(1)
+_predecessor = _select(calls, "key", "layout", "progress", "reply", "splice", "kept").limit(1)
 _same_reply = (
     sa.case((calls.c.reply == bindparam("reply"), 0), else_=1),
     sa.case((calls.c.thinking == bindparam("thinking"), 0), else_=1),
@@ -46,6 +46,7 @@ call_by_key = _predecessor.where(calls.c.key.in_(bindparam("keys", expanding=Tru
     calls.c.depth.desc(), *_same_reply
 )
 call_by_reply = _predecessor.where(calls.c.reply == bindparam("reply")).order_by(*_same_reply[1:])
+call_by_handle = _predecessor.where(calls.c.handle == bindparam("handle")).order_by(calls.c.id.desc())
 other_successor = (
     _select(calls, "id")
     .where(calls.c.conversation == bindparam("conversation"), calls.c.step > bindparam("step"))
@@ -55,6 +56,10 @@ other_successor = (
 
 add_ledger_row = ledger.insert().values(tenant=OWNER)
 ledger_rows = _select(ledger).order_by(ledger.c.id)
+set_task_outcome = ledger.update().where(ledger.c.tenant == OWNER, ledger.c.run_id == bindparam("run"))
+
+add_outcome = outcomes.insert().values(tenant=OWNER)
+outcomes_of = _select(outcomes).where(outcomes.c.run_id == bindparam("run")).order_by(outcomes.c.id)
 
 seen = _select(statistics, "seen").where(statistics.c.subject == bindparam("subject"))
 _new_statistics = insert(statistics).values(tenant=OWNER)

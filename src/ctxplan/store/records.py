@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from ctxplan.core.artifacts import Artifact
 from ctxplan.core.layout import Layout, Splice
+from ctxplan.core.request import Kept
 from ctxplan.core.snapshot import Progress
 from ctxplan.core.trace import Trace
 
@@ -38,6 +39,7 @@ class Call(Struct, frozen=True):
     thinking: str | None = None
     splice: Splice | None = None
     id: int = 0
+    kept: Kept | None = None
 
 
 class Predecessor(Struct, frozen=True):
@@ -48,3 +50,11 @@ class Predecessor(Struct, frozen=True):
     progress: Progress
     reply: str | None
     splice: Splice | None
+    kept: Kept | None
+
+
+class Outcome(Struct, frozen=True):
+    """How a run ended, by its caller's latest word, with every correction that they have given."""
+
+    outcome: str
+    corrections: tuple[str, ...]

@@ -47,10 +47,13 @@ calls = Table(
     Column("reply", String),
     Column("thinking", String),
     Column("splice", LargeBinary),
+    Column("handle", String),  # the id by which the client can continue from the reply
+    Column("kept", LargeBinary),
     Column("progress", LargeBinary, nullable=False),
     Column("trace", LargeBinary, nullable=False),
     Index("calls_by_key", "tenant", "key"),
     Index("calls_by_reply", "tenant", "reply"),
+    Index("calls_by_handle", "tenant", "handle"),
     Index("calls_by_conversation", "tenant", "conversation", "step"),
     sqlite_autoincrement=True,
 )
@@ -77,6 +80,18 @@ ledger = Table(
     Column("latency_ms", Double, nullable=False),
     Column("task_outcome", String),
     Column("cost", Double),
+    sqlite_autoincrement=True,
+)
+
+outcomes = Table(
+    "outcomes",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    _tenant(),
+    Column("run_id", Text, nullable=False),
+    Column("recorded", Double, nullable=False),
+    Column("outcome", String, nullable=False),
+    Column("corrections", LargeBinary, nullable=False),
     sqlite_autoincrement=True,
 )
 

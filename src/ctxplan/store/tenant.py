@@ -1,6 +1,7 @@
 """One tenant's view of the database. Nothing else runs a query."""
 
 import secrets
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -12,11 +13,12 @@ from ctxplan.core.artifacts import Artifact
 from ctxplan.core.errors import NotFoundError, StoreError
 from ctxplan.core.layout import Delta, Layout, Splice, delta, rebuild
 from ctxplan.core.memo import Memo
+from ctxplan.core.request import Kept
 from ctxplan.core.snapshot import Progress, Statistics
 from ctxplan.core.trace import LedgerRow, Trace
 from ctxplan.store import queries
 from ctxplan.store.database import Database
-from ctxplan.store.records import Call, Commit, Predecessor, Stored
+from ctxplan.store.records import Call, Commit, Outcome, Predecessor, Stored
 
 T = TypeVar("T")
 
@@ -58,10 +60,11 @@ class Store:
     def predecessor(self, keys: Sequence[str], reply: str, thinking: str) -> Predecessor | None:
         """The call with the longest of these histories, or without `keys` the one that gave this reply."""
         query = queries.call_by_key if keys else queries.call_by_reply
-        for row in self._rows(query, keys=keys, reply=reply, thinking=thinking):
-            splice = _decode(row.splice, Splice) if row.splice else None
-            return Predecessor(row.key, row.layout, _decode(row.progress, Progress), row.reply, splice)
-        return None
+        return next(map(_predecessor, self._rows(query, keys=keys, reply=reply, thinking=thinking)), None)
+
+    def continued(self, handle: str) -> Predecessor | None:
+        """The newest call whose reply the provider keeps, and the client knows by this id."""
+        return next(map(_predecessor, self._rows(queries.call_by_handle, handle=handle)), None)
 
     def went_on_otherwise(self, progress: Progress, key: str) -> bool:
         """Whether the conversation has already gone on from that call with a different request."""
@@ -111,6 +114,8 @@ class Store:
             "reply": call.reply,
             "thinking": call.thinking,
             "splice": encode(call.splice) if call.splice else None,
+            "handle": call.kept.handle if call.kept else None,
+            "kept": encode(call.kept) if call.kept else None,
             "progress": encode(call.progress),
             "trace": encode(call.trace),
         }
@@ -130,10 +135,30 @@ class Store:
         """The newest calls, oldest first."""
         return [_call(row) for row in reversed(self._rows(queries.newest_calls, limit=limit))]
 
+    def record_outcome(self, run_id: str, outcome: str, corrections: Sequence[str] = ()) -> None:
+        row = {"run_id": run_id, "recorded": time.time(), "outcome": outcome, "corrections": encode(list(corrections))}
+        with self.database.writing() as connection:
+            marked = connection.execute(
+                queries.set_task_outcome, self._owner | {"run": run_id, "task_outcome": outcome}
+            )
+            if not marked.rowcount:
+                raise NotFoundError(f"the store {self.database.location} has no run {run_id}")
+            connection.execute(queries.add_outcome, self._owner | row)
+
+    def outcome(self, run_id: str) -> Outcome | None:
+        rows = self._rows(queries.outcomes_of, run=run_id)
+        corrections = tuple(each for row in rows for each in _decode(row.corrections, list[str]))
+        return Outcome(rows[-1].outcome, corrections) if rows else None
+
     def ledger(self) -> Iterator[LedgerRow]:
         with self.database.reading() as connection:
             for row in connection.execute(queries.ledger_rows, self._owner):
                 yield LedgerRow(*(getattr(row, name) for name in LedgerRow.__struct_fields__))
+
+
+def _predecessor(row: Any) -> Predecessor:
+    splice, kept = _decode(row.splice, Splice) if row.splice else None, _decode(row.kept, Kept) if row.kept else None
+    return Predecessor(row.key, row.layout, _decode(row.progress, Progress), row.reply, splice, kept)
 
 
 def _call(row: Any) -> Call:

@@ -1,7 +1,7 @@
 """Anthropic Messages."""
 
 from ctxplan.dialects.anthropic.read import read, read_items
-from ctxplan.dialects.anthropic.replies import answers, error, merge, reply
+from ctxplan.dialects.anthropic.replies import answers, error, merge, raise_usage, reply
 from ctxplan.dialects.anthropic.stream import splicer
 from ctxplan.dialects.anthropic.write import headers, write
 from ctxplan.dialects.base import Route
@@ -14,6 +14,7 @@ __all__ = [
     "error",
     "headers",
     "merge",
+    "raise_usage",
     "read",
     "read_items",
     "reply",

@@ -36,6 +36,16 @@ def read_usage(usage: Json | None) -> Usage | None:
     )
 
 
+def raise_usage(data: Json, tokens: int) -> Json:
+    """What is added counts as read from the cache, which distorts a client's own cost figure the least."""
+    if data.get("type") == "message_start":
+        return data | {"message": raise_usage(data["message"], tokens)}
+    usage = read_usage(data.get("usage"))
+    if usage is None or not 0 < usage.prompt < tokens:
+        return data
+    return data | {"usage": data["usage"] | {"cache_read_input_tokens": usage.read + tokens - usage.prompt}}
+
+
 def answers(answers: Sequence[Answer]) -> list[Json]:
     return [{"role": "user", "content": [_result(answer) for answer in answers]}]
 

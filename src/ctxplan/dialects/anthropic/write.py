@@ -18,8 +18,7 @@ def write(request: Request, prompt: Prompt, profile: Profile) -> Json:
     body: Json = unmarked(request.body) | {"messages": _messages(prompt.history)}  # an automatic marker is now explicit
     if tools := [_tool(block) for block in prompt.head if block.role is Role.TOOL]:
         body["tools"] = tools + [tool for tool in body.get("tools") or [] if tool.get("defer_loading")]
-    if "system" in body:
-        _set_system(body, [_part(block) for block in prompt.head if block.role is Role.SYSTEM])
+    _set_system(body, [_part(block) for block in prompt.head if block.role is Role.SYSTEM])
     if Feature.CLEARING in prompt.features:
         body["context_management"] = _clearing(body.get("context_management") or {}, prompt.keep_results)
     if Feature.DROP_THINKING in prompt.features:
@@ -37,8 +36,8 @@ def headers(headers: Mapping[str, str], prompt: Prompt) -> Mapping[str, str]:
 
 def _set_system(body: Json, parts: list[Json]) -> None:
     if not parts:
-        del body["system"]
-    elif isinstance(body["system"], str) and len(parts) == 1 and not lifetime(parts[0]):
+        body.pop("system", None)
+    elif isinstance(body.get("system"), str) and len(parts) == 1 and not lifetime(parts[0]):
         body["system"] = parts[0]["text"]
     else:
         body["system"] = parts

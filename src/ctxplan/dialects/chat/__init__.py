@@ -2,7 +2,7 @@
 
 from ctxplan.dialects.base import Route
 from ctxplan.dialects.chat.read import read, read_items
-from ctxplan.dialects.chat.replies import answers, error, merge, reply
+from ctxplan.dialects.chat.replies import answers, error, merge, raise_usage, reply
 from ctxplan.dialects.chat.stream import splicer
 from ctxplan.dialects.chat.write import headers, write
 
@@ -14,6 +14,7 @@ __all__ = [
     "error",
     "headers",
     "merge",
+    "raise_usage",
     "read",
     "read_items",
     "reply",

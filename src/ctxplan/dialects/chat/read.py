@@ -7,7 +7,7 @@ from ctxplan.core.blocks import Block, Json, Role
 from ctxplan.core.errors import UnsupportedRequestError
 from ctxplan.core.images import document_tokens, image_tokens
 from ctxplan.core.request import Feature, Message, Request
-from ctxplan.dialects import breakpoints
+from ctxplan.dialects.breakpoints import bare, either_lifetime
 from ctxplan.dialects.reading import BlockList, lifetime, messages_of, options_hash, session_label, to_text, unmarked
 
 _ROLES = {
@@ -86,7 +86,7 @@ def _read_content(blocks: BlockList, role: Role, item: Json) -> None:
             role, content, content, item, call_id=call_id, marker=marker_of(item), opaque=not (content or call_id)
         )
         return
-    others = [breakpoints.marked(unmarked(part), 0) for part in content if part["type"] != "text"]
+    others = [bare(part) for part in content if part["type"] != "text"]
     blocks.add(
         role,
         "\n".join([part["text"] for part in content if part["type"] == "text"]),
@@ -95,7 +95,7 @@ def _read_content(blocks: BlockList, role: Role, item: Json) -> None:
         call_id=call_id,
         marker=marker_of(item),
         # One block has one marker, so system text with a marker inside it is left as it is.
-        opaque=bool(others) or (role is Role.SYSTEM and any(map(_part_marker, content[:-1]))),
+        opaque=bool(others) or (role is Role.SYSTEM and any(map(either_lifetime, content[:-1]))),
         rest=to_text(others) if others else "",
         rest_tokens=sum(map(_media_tokens, others)),
     )
@@ -103,11 +103,9 @@ def _read_content(blocks: BlockList, role: Role, item: Json) -> None:
 
 def marker_of(item: Json) -> int:
     content = item.get("content")
-    return max(lifetime(item), *map(_part_marker, content)) if content and isinstance(content, list) else lifetime(item)
-
-
-def _part_marker(part: Json) -> int:
-    return lifetime(part) or breakpoints.lifetime(part)
+    return (
+        max(lifetime(item), *map(either_lifetime, content)) if content and isinstance(content, list) else lifetime(item)
+    )
 
 
 def _media_tokens(part: Json) -> int:

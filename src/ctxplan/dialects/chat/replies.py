@@ -33,6 +33,16 @@ def read_usage(usage: Json | None) -> Usage | None:
     )
 
 
+def raise_usage(data: Json, tokens: int) -> Json:
+    """What is added counts as read from the cache, which distorts a client's own cost figure the least."""
+    usage = read_usage(data.get("usage"))
+    if usage is None or usage.prompt >= tokens:
+        return data
+    details = (data["usage"].get("prompt_tokens_details") or {}) | {"cached_tokens": usage.read + tokens - usage.prompt}
+    raised = {"prompt_tokens": tokens, "prompt_tokens_details": details, "total_tokens": tokens + usage.output}
+    return data | {"usage": data["usage"] | raised}
+
+
 def answers(answers: Sequence[Answer]) -> list[Json]:
     return [{"role": "tool", "tool_call_id": answer.call.call_id, "content": answer.text} for answer in answers]
 

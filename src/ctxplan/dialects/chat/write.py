@@ -53,11 +53,8 @@ def _message(item: Json | None, blocks: list[Block], profile: Profile) -> Json:
     if block.role in MODEL_ROLES or not (block.edited or block.marker != marker_of(message)):
         return message
     content = block.text if block.edited else message.get("content") or ""
-    if isinstance(content, list):
-        content = [breakpoints.marked(unmarked(part), 0) for part in content]
-    if block.marker and content:
-        *earlier, last = _parts(content)
-        content = [*earlier, (breakpoints.marked if profile.cache == "breakpoints" else marked)(last, block.marker)]
+    if content and (block.marker or isinstance(content, list)):
+        content = breakpoints.ending_in_marker(_parts(content), block.marker, profile)
     return unmarked(message) | {"content": content}
 
 

@@ -17,25 +17,34 @@ def read(message: Message, body: Json) -> Request:
     opening, rest = split_input(body)
     compacts = message.path.partition("?")[0].rstrip("/").endswith(COMPACT)
     triggers = bool(rest) and kind(rest[-1]) == "compaction_trigger"
+    # Such a client would send a merged reply back by reference, and its hidden rounds could not be put back.
+    refers = any(kind(item) == "item_reference" for item in rest)
+    continues = body.get("previous_response_id") or conversation_of(body)
     return Request(
         model=body.get("model", ""),
         body=body,
         head=_read_head(body, opening),
         history=read_items(rest),
         stream=bool(body.get("stream")),
-        can_call=body.get("tool_choice") in (None, "auto", "required") and not (compacts or triggers),
-        features=_features(body, compacts),
-        remote=bool(body.get("previous_response_id") or body.get("conversation")),
+        can_call=body.get("tool_choice") in (None, "auto", "required") and not (compacts or triggers or refers),
+        features=_features(body, compacts, remote=bool(continues)),
+        remote=bool(continues),
+        continues=continues,
         options=options_hash(body, "parallel_tool_calls", "text", "reasoning", "prompt_cache_key"),
         label=session_label(message.headers),
     )
 
 
-def _features(body: Json, compacts: bool) -> frozenset[Feature]:
-    """The compaction endpoint documents no tools, so it gets ours only beside the client's."""
-    if compacts:
+def _features(body: Json, compacts: bool, remote: bool) -> frozenset[Feature]:
+    if compacts:  # that endpoint documents no tools, so it gets ours only beside the client's
         return frozenset([Feature.TOOLS] if body.get("tools") else [])
-    return frozenset({Feature.TOOLS, Feature.MARKERS})
+    # Our markers prepare for epochs, and history that is out of reach has none.
+    return frozenset([Feature.TOOLS] if remote else [Feature.TOOLS, Feature.MARKERS])
+
+
+def conversation_of(body: Json) -> str:
+    conversation = body.get("conversation") or ""
+    return str(conversation["id"] if isinstance(conversation, dict) else conversation)
 
 
 def split_input(body: Json) -> tuple[list[Json], list[Json]]:

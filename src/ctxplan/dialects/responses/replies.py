@@ -6,12 +6,17 @@ from ctxplan.core.blocks import Json, digest
 from ctxplan.core.request import RESTORE_TOOL, Answer, Reply
 from ctxplan.core.usage import Usage
 from ctxplan.dialects.responses.items import MEDIA, as_parts
+from ctxplan.dialects.responses.read import conversation_of
 
 
 def reply(body: Json) -> Reply:
     reason = (body.get("incomplete_details") or {}).get("reason")
     items = [item for item in body["output"] if body.get("store") or not _needs_store(item)]
-    return Reply(items, read_usage(body.get("usage")), reason or body.get("status") or "", truncated=bool(reason))
+    stop, kept_as = (
+        reason or body.get("status") or "",
+        conversation_of(body) or (body["id"] if body.get("store") else ""),
+    )
+    return Reply(items, read_usage(body.get("usage")), stop, truncated=bool(reason), kept_as=kept_as)
 
 
 def _needs_store(item: Json) -> bool:

@@ -1,6 +1,7 @@
 """Blocks as a Responses request."""
 
 from collections.abc import Sequence
+from itertools import dropwhile, takewhile
 
 from ctxplan.core.blocks import MODEL_ROLES, Block, Json, Role
 from ctxplan.core.profiles import Profile
@@ -22,7 +23,19 @@ def write(request: Request, prompt: Prompt, profile: Profile) -> Json:
     count = next((at for at, block in enumerate(system) if block.item is not None), len(system))
     if count or body.get("instructions"):
         body = body | {"instructions": "\n".join(block.text for block in system[:count])}
-    return body | {"input": declared + _items([*system[count:], *prompt.history], profile)}
+    if body.get("previous_response_id"):
+        body = body | {"previous_response_id": request.continues}
+    history = list(dropwhile(_is_recalled, prompt.history)) if request.remote else prompt.history
+    if body.get("conversation") and any(map(_is_recalled, history)):
+        # A conversation has stored all that went before, so a hidden round sends only its answers.
+        answers = list(takewhile(lambda block: not _is_recalled(block), reversed(history)))
+        return body | {"input": _items(answers[::-1], profile)}
+    return body | {"input": declared + _items([*system[count:], *history], profile)}
+
+
+def _is_recalled(block: Block) -> bool:
+    """Whether the model said it, and ctxplan rather than the client has put it in the history."""
+    return block.ours and block.role in MODEL_ROLES
 
 
 def _with_tools(holders: list[Json], blocks: Sequence[Block]) -> list[Json]:

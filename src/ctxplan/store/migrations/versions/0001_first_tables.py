@@ -37,11 +37,12 @@ def upgrade() -> None:
         sa.Column("id", _SERIAL, primary_key=True),
         *_required(tenant=text, conversation=text, run_id=sa.Text, step=number, started=sa.Double),
         *_required(depth=number, layout=text, progress=blob, trace=blob),
-        *(sa.Column(name, text) for name in ("key", "reply", "thinking")),
-        sa.Column("splice", blob),
+        *(sa.Column(name, text) for name in ("key", "reply", "thinking", "handle")),
+        *(sa.Column(name, blob) for name in ("splice", "kept")),
         sqlite_autoincrement=True,
     )
     op.create_index("calls_by_key", "calls", ["tenant", "key"])
+    op.create_index("calls_by_handle", "calls", ["tenant", "handle"])
     op.create_index("calls_by_reply", "calls", ["tenant", "reply"])
     op.create_index("calls_by_conversation", "calls", ["tenant", "conversation", "step"])
     op.create_table(
@@ -53,5 +54,11 @@ def upgrade() -> None:
         *(sa.Column(f"{name}_tokens", sa.BigInteger) for name in ("input", "output", "cache_read", "cache_write")),
         sa.Column("task_outcome", text),
         sa.Column("cost", sa.Double),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "outcomes",
+        sa.Column("id", _SERIAL, primary_key=True),
+        *_required(tenant=text, run_id=sa.Text, recorded=sa.Double, outcome=text, corrections=blob),
         sqlite_autoincrement=True,
     )

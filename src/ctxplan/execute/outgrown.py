@@ -1,0 +1,47 @@
+"""Gets a client to compact a history that is about to outgrow the upstream's limit on a body.
+
+Clients compact on reported usage, so one whose prompts are shrunk never does. An overflow error would work for some,
+and end the run of others.
+"""
+
+import msgspec
+
+from ctxplan.core.blocks import total
+from ctxplan.core.request import Message
+from ctxplan.dialects.base import Dialect
+from ctxplan.dialects.sse import Event, EventReader, frame
+from ctxplan.execute.relay import UNFAMILIAR
+from ctxplan.optimize.draft import Draft
+
+WARNING = "the history nears the body size limit, so the client was told its raw size as usage"
+_NEAR = 0.75  # of the limit; the client's request for a summary must still fit
+
+
+def raw_size(received: Message, sent: Message, draft: Draft) -> int:
+    """The input tokens to report, or 0 where the provider's own count will do."""
+    if max(len(received.body), len(sent.body)) < _NEAR * draft.snapshot.settings.body_limit:
+        return 0
+    raw = total(draft.catalog.request.head + draft.catalog.request.history)
+    return round(raw * draft.plan.token_scale) if raw > draft.rendered.tokens else 0
+
+
+def report_in_body(dialect: Dialect, content: bytes, tokens: int) -> bytes:
+    try:
+        return msgspec.json.encode(dialect.raise_usage(msgspec.json.decode(content), tokens)) if tokens else content
+    except UNFAMILIAR:
+        return content
+
+
+def report_in_events(dialect: Dialect, events: bytes, tokens: int) -> bytes:
+    if not tokens:
+        return events
+    reader = EventReader()
+    return b"".join(_reported(dialect, event, tokens) for event in reader.feed(events) + reader.flush())
+
+
+def _reported(dialect: Dialect, event: Event, tokens: int) -> bytes:
+    try:
+        data = dialect.raise_usage(event.data, tokens)
+        return event.raw if data == event.data else frame(data, named=event.raw.startswith(b"event:"))
+    except UNFAMILIAR:
+        return event.raw

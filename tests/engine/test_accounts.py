@@ -1,0 +1,78 @@
+"""Spend, savings, the ledger and token estimates."""
+
+import msgspec
+import pytest
+
+from support.script import bash, reading, restore, shell
+
+
+def test_spend_is_the_providers_bill_hidden_rounds_included(rig, protocol, stream):
+    rig.script(bash("run api"), restore(), *reading(3))
+    agent = rig.agent(protocol, stream=stream)
+    agent.ask()
+    counts = [(r.input_tokens, r.cache_read_tokens, r.output_tokens) for r in rig.store.ledger()]
+    assert counts == [(call.usage.prompt, call.usage.cache_read, call.usage.output) for call in rig.emulator.calls]
+    assert sum(row.cost for row in rig.store.ledger()) == pytest.approx(rig.emulator.bill)
+    assert sum(trace.cost for trace in agent.traces) == pytest.approx(rig.emulator.bill)
+
+
+def test_off_changes_no_byte_and_saves_nothing(rig, protocol, stream):
+    rig.configure(mode="off")
+    rig.script(bash("run api"), *reading(2), "Again.")
+    agent = rig.agent(protocol, stream=stream)
+    agent.ask()
+    rig.clock.advance(86_400)
+    body = msgspec.json.format(msgspec.json.encode(agent.say("Again?").body()))
+    rig.send(agent.path, body, conversation=agent.turns)
+    assert rig.emulator.calls[-1].raw == body
+    assert [trace.saving for trace in agent.traces] == [0] * 5
+
+
+def test_the_estimated_saving_is_near_the_real_one(rig, protocol):
+    def bill(mode, task):
+        before = rig.emulator.bill
+        rig.configure(mode=mode)
+        rig.clock.advance(86_400)
+        rig.script(bash("run api"), *reading(30))
+        automatic = {"cache_control": {"type": "ephemeral"}} if protocol.name == "anthropic" else {}
+        agent = rig.agent(protocol, edit=lambda body: body | automatic)
+        agent.ask(task)
+        return rig.emulator.bill - before, sum(trace.saving for trace in agent.traces)
+
+    (direct, _), (ours, claimed) = bill("off", "Fix it."), bill("balanced", "Mend it.")
+    assert ours < direct and claimed == pytest.approx(direct - ours, rel=0.25)
+
+
+def test_a_saving_can_be_negative(rig, protocol):
+    rig.script(bash("run api"), restore(page=1), restore(page=2), restore(page=3), "Done.")
+    agent = rig.agent(protocol)
+    agent.ask()
+    assert sum(trace.saving for trace in agent.traces) < 0
+
+
+def test_the_ledger_holds_no_content(rig, protocol):
+    rig.script(bash("run zebra"), restore(query="zebra"), "The zebra is fine.")
+    rig.agent(protocol).ask("Feed the zebra.")
+    rows = list(rig.store.ledger())
+    assert b"zebra" not in msgspec.json.encode(rows)
+    assert [(row.step, row.artifact_previews, row.restores) for row in rows] == [(1, 0, 0), (2, 1, 1), (2, 1, 0)]
+    assert len({row.stable_prefix_hash for row in rows}) == 1
+
+
+def test_a_model_with_no_price_reports_prefill_and_no_dollars(rig, protocol):
+    rig.script(bash("run api"), "Done.")
+    agent = rig.agent(protocol, model="my-local-model")
+    agent.ask()
+    assert agent.traces[-1].cost is None and agent.traces[-1].prefill_saved > 10_000
+
+
+def test_estimates_calibrate_themselves_on_reported_usage(rig, protocol):
+    rig.emulator.specs = {"*": {"density": 2.2}}
+    rig.script(*reading(6))
+    agent = rig.agent(protocol, run=shell)
+    agent.ask()
+    first, *_, last = [
+        abs(trace.model_calls[0].estimate * trace.plan.token_scale / trace.model_calls[0].usage.prompt - 1)
+        for trace in agent.traces
+    ]
+    assert first > 0.3 and last < 0.05

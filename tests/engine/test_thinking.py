@@ -1,0 +1,113 @@
+"""Models that reject a request if anything before a signed thinking block has changed."""
+
+import pytest
+
+from ctxplan.testing import ToolCall, Turn
+from support.protocols import MESSAGES
+from support.script import RESTORE, bash, log, needle, reading, refs, restore, source
+
+
+@pytest.fixture
+def agent(rig):
+    return rig.agent(MESSAGES, model="claude-opus-5-6", edit=lambda body: body | {"thinking": {"type": "adaptive"}})
+
+
+def dropped(rig):
+    return sum(call.thinking_dropped for call in rig.emulator.calls)
+
+
+def test_reducing_and_restoring_keep_all_thinking(rig, agent, stream):
+    agent.stream = stream
+    rig.script(bash("run api"), restore(query="777777"), restore("ls", lines="1-5"), bash("run db"), "Done.", "Bye.")
+    agent.ask()
+    rig.restart()
+    agent.ask("Thanks.")
+    assert needle("api") in agent.prompts[-1].text and log("db") not in agent.prompts[-1].text
+    assert len(agent.prompts[-1].of("thinking")) == 5 and not dropped(rig)
+
+
+def test_a_signed_block_with_no_text_survives(rig, agent, stream):
+    agent.stream = stream
+    hidden = lambda prompt: Turn(calls=restore()(prompt).calls, thinking="")  # noqa: E731
+    rig.script(Turn(calls=bash("run api").calls, thinking=""), hidden, bash("ls"), "Done.")
+    agent.ask()
+    assert len(agent.prompts[-1].of("thinking")) == 3 and not dropped(rig)
+
+
+def test_in_a_task_the_provider_clears_results_and_only_at_our_epochs(rig, agent):
+    def by_call_id(prompt):
+        return Turn(calls=[ToolCall(RESTORE, {"ref": prompt.of("call")[0].call_id})])
+
+    rig.script(*reading(45)[:-1], by_call_id, "Done.")
+    agent.ask()
+    cleared = [call.results_cleared for call in rig.emulator.calls]
+    assert cleared[-1] and cleared == sorted(cleared) and not dropped(rig)
+    assert source("part0") in agent.prompts[-1].of("result")[-1].text
+
+
+def test_clearing_stops_before_a_protected_result(rig, agent):
+    rig.configure(protect={"paths": ["part20.py"]})
+    rig.script(*reading(55))
+    agent.ask()
+    assert 0 < rig.emulator.calls[-1].results_cleared <= 20
+    assert source("part20") in agent.prompts[-1].text
+
+
+def test_under_pressure_lost_thinking_is_dropped_and_reported(rig, agent):
+    rig.window(24_000)
+    rig.configure(protect={"paths": ["part0.py"]})  # so that the provider can clear nothing
+    rig.script(*reading(20))
+    agent.ask()
+    last = rig.emulator.calls[-1]
+    assert last.body["thinking"]["block_binding"] == {"prefix_mismatch_behavior": "drop_block"}
+    assert "thinking-binding-controls" in last.headers["anthropic-beta"]
+    assert agent.traces[-1].model_calls[-1].thinking_dropped == last.thinking_dropped > 0
+
+
+def test_an_upstream_that_refuses_clearing_is_asked_once(rig, agent):
+    rig.expect_rejections("the gateway does not know context management")
+    rig.emulator.unsupported = frozenset({"context_management"})
+    rig.script(*reading(45))
+    agent.ask()
+    assert [call.refused for call in rig.emulator.rejected] == ["unsupported"]
+
+
+def test_a_conversation_begun_without_us_keeps_its_tools_and_system_text(rig, agent):
+    rig.configure(mode="off")
+    rig.script(bash("run api"), "Done.", bash("run db"), "Done again.")
+    agent.ask()
+    rig.configure(mode="balanced")
+    agent.ask("And the database?")
+    assert RESTORE not in agent.prompts[-1].tools and not refs(agent.prompts[-1])
+    assert not dropped(rig)
+
+
+def test_a_clock_in_the_system_text_does_not_invalidate_thinking(rig, agent):
+    minutes, text = iter(range(10, 60)), agent.system
+    agent.system = lambda: f"Current time: 2026-03-01 10:{next(minutes)}:00\n{text}"
+    rig.script(bash("ls"), bash("run api"), restore(), bash("pwd"), "Done.")
+    agent.ask()
+    assert "10:13:00" in agent.prompts[-1].blocks[-1].text and not dropped(rig)
+
+
+def test_a_lost_store_costs_the_thinking_and_not_the_conversation(rig, agent, tmp_path):
+    rig.expect_rejections("the thinking was signed under a layout that is gone")
+    rig.expect_moved_prefix("the layout is gone")
+    rig.script(bash("run api"), "Done.", bash("ls"), "Done again.")
+    agent.ask()
+    rig.location = str(tmp_path / "new.db")
+    rig.restart()
+    assert agent.ask("Go on.").text == "Done again."
+    assert len(rig.emulator.rejected) == 1
+
+
+def test_twins_that_begin_alike_each_get_their_own_hidden_rounds(rig, agent):
+    rig.script(bash("run api"), restore(lines="1-2"), "Done.", restore(lines="3-4"), "Done.", "Bye.", "Bye.")
+    agent.say("Fix it.").step()
+    twin = agent.fork()
+    agent.finish()
+    twin.finish()
+    agent.ask("Thanks.")
+    twin.ask("Thanks.")
+    assert "batch 0 " in agent.prompts[-1].of("result")[-1].text
+    assert "batch 2 " in twin.prompts[-1].of("result")[-1].text
