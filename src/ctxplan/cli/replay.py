@@ -1,3 +1,63 @@
+"""`ctxplan replay`."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
 import typer
 
+from ctxplan.cli.options import ConfigOption
+from ctxplan.config import load_settings
+
 app = typer.Typer()
+
+
+class Client(StrEnum):
+    CLAUDE_CODE = "claude-code"
+    CODEX = "codex"
+    OPENCODE = "opencode"
+    GEMINI_CLI = "gemini-cli"
+
+
+@app.command()
+def replay(
+    paths: Annotated[list[Path] | None, typer.Argument(help="Transcripts, or folders of them.", readable=False)] = None,
+    client: Annotated[Client | None, typer.Option("--from", help="Look in this client's usual folder.")] = None,
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Add token-only compression, and break-even prices.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print everything, call by call, as JSON.")] = False,
+    model: Annotated[str, typer.Option(help="Use this model's prices and cache.", show_default="as recorded")] = "",
+    ignore_pauses: Annotated[bool, typer.Option("--ignore-pauses", help="Let no cache entry expire.")] = False,
+    text_only: Annotated[bool, typer.Option("--text-only", help="Ignore recorded usage, and count the text.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Show what past runs cost and why, and what each mode would have cost. Nothing is sent anywhere."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from ctxplan.replay import run, show, sources
+    from ctxplan.replay.simulate import Conditions
+    from ctxplan.replay.transcript import TranscriptError
+    from ctxplan.reports import terminal
+
+    if not (paths or client):
+        raise typer.BadParameter("give a transcript or a folder, or use --from")
+    paths = [*(paths or ()), *(sources.client_files(client) if client else ())]
+    settings, conditions = load_settings(config), Conditions(model, not ignore_pauses, text_only=text_only)
+    errors = Console(stderr=True)
+    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task("Replaying", total=1)
+        result = run.replay(paths, settings, conditions, compare, lambda done: bar.update(task, completed=done))
+    if as_json:
+        typer.echo(json.dumps(msgspec.to_builtins(result)))
+    elif result.conversations:
+        terminal.show(show.report(result), show.STYLES)
+    for line in show.problems(result):
+        typer.echo(f"ctxplan: {line}", err=True)
+    if result.failures:
+        raise typer.Exit(1)
+    if not result.conversations:
+        raise TranscriptError("no model call was found to replay")

@@ -12,8 +12,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxplan.bind import bind
+from ctxplan.bind.facts import RoundFacts
 from ctxplan.core.blocks import total
-from ctxplan.core.catalog import make_catalog
+from ctxplan.core.catalog import Catalog, make_catalog
 from ctxplan.core.layout import Layout
 from ctxplan.core.profiles import Profile
 from ctxplan.core.request import Message, Prompt, Request
@@ -45,6 +46,15 @@ class Conditions(Struct, frozen=True):
     pauses: bool = True
     lifetime: int = 0
     """Of the client's own cache markers, in seconds. 0 for the model's shortest."""
+    text_only: bool = False
+    """The recorded usage is ignored, so that prompts hold only what the transcript does."""
+
+
+class Arm(Struct, frozen=True):
+    """One way to treat a conversation. Without rules it is the baseline: a client that marks its cache well."""
+
+    settings: Settings
+    rules: Sequence[Rule] = RULES
 
 
 @dataclass(frozen=True)
@@ -67,24 +77,18 @@ class Outcome:
 def simulate(
     recording: Recording, settings: Settings, rules: Sequence[Rule] = RULES, conditions: Conditions | None = None
 ) -> Iterator[Outcome]:
-    """The outcome of each call in turn. The client marks its cache well, so without rules this is the baseline."""
-    conditions = conditions or Conditions()
-    providers: dict[str, _Provider] = {}
-    left: dict[int | None, tuple[Layout, Progress | None]] = {}
-    followers = Counter(step.follows for step in recording.steps)
+    return (outcome for (outcome,) in side_by_side(recording, [Arm(settings, rules)], conditions or Conditions()))
+
+
+def side_by_side(recording: Recording, arms: Sequence[Arm], conditions: Conditions) -> Iterator[list[Outcome]]:
+    """Each call's outcome in each arm. They share the client's request and what is bound from it."""
+    settings, runs = arms[0].settings, [_Run(arm, recording) for arm in arms]
     for number, (step, now) in enumerate(zip(recording.steps, clock(recording, conditions), strict=True)):
-        model = conditions.model or step.call.model
-        provider = providers.get(model) or providers.setdefault(model, _Provider(model, settings, recording))
-        followers[step.follows] -= 1
-        layout, previous = (left.get if followers[step.follows] else left.pop)(step.follows, (Layout(), None))
-        snapshot = Snapshot(settings, provider.profile, now, SECRET, layout, previous, provider.statistics)
-        request = _marked(replace(step.request, model=model), provider.profile, conditions.lifetime)
-        attempt = provider.answer(_decide(request, snapshot, rules), step)
-        start = Progress("replay", previous.step + 1 if previous else 1, now, model)
-        left[number] = attempt.draft.layout, provider.learn(attempt, progress_after(start, request, [attempt]))
-        assert attempt.usage
-        miss = find_miss(attempt.in_force, attempt.draft, attempt.usage)
-        yield Outcome(step, attempt.optimized, attempt.usage, miss, missing(step.quotes, attempt.draft))
+        request = replace(step.request, model=conditions.model or step.call.model)
+        request = marked(request, find_profile(request.model, settings.models), conditions.lifetime)
+        catalog = make_catalog(request, request.history)
+        facts = bind(catalog, settings.protect).facts
+        yield [run.call(number, catalog, facts, now) for run in runs]
 
 
 def clock(recording: Recording, conditions: Conditions) -> Iterator[float]:
@@ -95,7 +99,8 @@ def clock(recording: Recording, conditions: Conditions) -> Iterator[float]:
         yield (now := max(now, time or now))
 
 
-def _marked(request: Request, profile: Profile, lifetime: int) -> Request:
+def marked(request: Request, profile: Profile, lifetime: int) -> Request:
+    """With a tidy client's markers: at the end of the system text, and of the history."""
     if profile.cache != "markers":
         return request
     head, history = (
@@ -105,32 +110,53 @@ def _marked(request: Request, profile: Profile, lifetime: int) -> Request:
     return replace(request, head=head, history=history)
 
 
-def _decide(request: Request, snapshot: Snapshot, rules: Sequence[Rule]) -> Attempt:
-    """As `Engine.decide`, without the bytes."""
-    catalog = make_catalog(request, request.history)
-    in_force = render(catalog, snapshot.layout)
-    plan = make_plan(catalog, in_force, snapshot)
-    facts = bind(catalog, snapshot.settings.protect).facts if rules else ()
-    optimized = optimize(Draft(catalog, facts, plan, snapshot, snapshot.layout, in_force), rules)
-    sent = optimized.draft.rendered
-    return Attempt(in_force, optimized, Prompt(sent.head, sent.history), _NO_BYTES, {})
+@dataclass
+class _Model:
+    profile: Profile
+    cache: Cache
+    statistics: Statistics
 
 
-class _Provider:
-    """One model's cache, and what the engine has learnt of that model."""
+class _Run:
+    """One arm's state: what the store and the provider would hold."""
 
-    def __init__(self, model: str, settings: Settings, recording: Recording) -> None:
-        self.profile, self.statistics = find_profile(model, settings.models), Statistics()
-        self._cache, self._scale = Cache(self.profile), recording.token_scale or self.profile.token_scale
+    def __init__(self, arm: Arm, recording: Recording) -> None:
+        self._arm, self._recording = arm, recording
+        self._models: dict[str, _Model] = {}
+        self._left: dict[int | None, tuple[Layout, Progress | None]] = {}
+        self._followers = Counter(step.follows for step in recording.steps)
 
-    def answer(self, attempt: Attempt, step: Step) -> Attempt:
-        draft, recorded = attempt.draft, step.call.usage
-        sent = draft.rendered
-        usage = self._cache.charge(sent.ids, sent.ends, draft.layout.markers, draft.snapshot.now, self._scale)
-        output = (recorded.output if recorded else 0) or round(total(step.reply) * self._scale)
-        return replace(attempt, outcome=ModelCall(200, sent.tokens, 0.0, usage=replace(usage, output=output)))
+    def call(self, number: int, catalog: Catalog, facts: tuple[RoundFacts, ...], now: float) -> Outcome:
+        step, request = self._recording.steps[number], catalog.request
+        model, (layout, previous) = self._model(request.model), self._adopt(step.follows)
+        snapshot = Snapshot(self._arm.settings, model.profile, now, SECRET, layout, previous, model.statistics)
 
-    def learn(self, attempt: Attempt, progress: Progress) -> Progress:
-        assert attempt.outcome
-        self.statistics = learn(self.statistics, attempt.draft.snapshot, [attempt.outcome], schema_growth=0)
-        return progress
+        in_force = render(catalog, layout)
+        plan = make_plan(catalog, in_force, snapshot)
+        optimized = optimize(Draft(catalog, facts, plan, snapshot, layout, in_force), self._arm.rules)
+
+        draft, sent = optimized.draft, optimized.draft.rendered
+        usage = self._bill(model, draft, step)
+        answer = ModelCall(200, sent.tokens, 0.0, usage=usage)
+        attempt = Attempt(in_force, optimized, Prompt(sent.head, sent.history), _NO_BYTES, {}, answer)
+        start = Progress("replay", previous.step + 1 if previous else 1, now, request.model)
+        self._left[number] = draft.layout, progress_after(start, request, [attempt])
+        model.statistics = learn(model.statistics, snapshot, [answer], schema_growth=0)
+        return Outcome(step, optimized, usage, find_miss(in_force, draft, usage), missing(step.quotes, draft))
+
+    def _model(self, name: str) -> _Model:
+        if name not in self._models:
+            profile = find_profile(name, self._arm.settings.models)
+            self._models[name] = _Model(profile, Cache(profile), Statistics())
+        return self._models[name]
+
+    def _adopt(self, follows: int | None) -> tuple[Layout, Progress | None]:
+        """A layout is kept only until the last request that builds on it."""
+        self._followers[follows] -= 1
+        return (self._left.get if self._followers[follows] else self._left.pop)(follows, (Layout(), None))
+
+    def _bill(self, model: _Model, draft: Draft, step: Step) -> Usage:
+        sent, scale = draft.rendered, self._recording.token_scale or model.profile.token_scale
+        usage = model.cache.charge(sent.ids, sent.ends, draft.layout.markers, draft.snapshot.now, scale)
+        recorded = step.call.usage.output if step.call.usage else 0
+        return replace(usage, output=recorded or round(total(step.reply) * scale))

@@ -22,6 +22,8 @@ class Call(Struct, frozen=True):
     usage: Usage | None = None
     id: str = ""
     """Set where a client copies calls from one file to another, as it does to resume a session."""
+    options: str = ""
+    """The request's other settings whose change costs the cache, as far as they are recorded."""
 
 
 @dataclass(eq=False)

@@ -31,8 +31,8 @@ class _Log:
         self._replies: dict[str, Reply] = {}  # by the id of the reply, and of each of its tool calls
 
     def add(self, record: Json) -> None:
-        transcript, transcript.tip, ready = self._parent(record)
-        attachment = record.get("attachment") or {}
+        transcript, tip, ready = self._parent(record)
+        transcript.tip, attachment = tip, record.get("attachment") or {}
         if record.get("type") == "assistant":
             self._add_reply(transcript, record, ready)
         elif record.get("type") == "user":

@@ -16,7 +16,8 @@ def recognises(records: Sequence[Json]) -> bool:
 
 
 def read(records: Sequence[Json]) -> Iterator[Transcript]:
-    for body in records if "messages" in records[0] else [{"messages": records}]:
+    bodies: Sequence[Json] = records if "messages" in records[0] else [{"messages": records}]
+    for body in bodies:
         transcript = begin(body.get("tools"))
         transcript.instruct(parts.words(body.get("system")))
         for message in body["messages"]:

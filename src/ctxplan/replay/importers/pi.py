@@ -14,13 +14,15 @@ def recognises(records: Sequence[Json]) -> bool:
 
 
 def read(records: Sequence[Json]) -> Iterator[Transcript]:
-    transcript = Transcript()
+    transcript, level = Transcript(), ""
     tips: dict[object, Node | None] = {None: None}  # after each entry, by its id and by its line
     for line, entry in enumerate(records):
         if "parentId" in entry:
             transcript.tip = tips.get(entry["parentId"], transcript.tip)
         if entry.get("type") == "message":
-            _add(transcript, entry["message"])
+            _add(transcript, entry["message"], level)
+        elif entry.get("type") == "thinking_level_change":
+            level = entry["thinkingLevel"]
         elif entry.get("type") == "compaction":
             path = transcript.tip.path if transcript.tip else []
             first = tips.get(entry.get("firstKeptEntryId") or entry.get("firstKeptEntryIndex"))
@@ -31,9 +33,9 @@ def read(records: Sequence[Json]) -> Iterator[Transcript]:
     yield transcript
 
 
-def _add(transcript: Transcript, message: Json) -> None:
+def _add(transcript: Transcript, message: Json, level: str) -> None:
     if message["role"] == "assistant":
-        _add_reply(transcript, message)
+        _add_reply(transcript, message, level)
     elif message["role"] == "toolResult":
         result = parts.tool_result(message["toolCallId"], message["content"], bool(message.get("isError")))
         transcript.add("user", [result])
@@ -41,14 +43,16 @@ def _add(transcript: Transcript, message: Json) -> None:
         transcript.add("user", parts.text(message.get("content") or message.get("output")))
 
 
-def _add_reply(transcript: Transcript, message: Json) -> None:
+def _add_reply(transcript: Transcript, message: Json, level: str) -> None:
     count, before = (message.get("usage") or {}).get, transcript.tip
     read, written = count("cacheRead", 0), count("cacheWrite", 0)
     usage = parts.usage(count("input", 0) + read + written, read, written, count("output"))
     said = [part for piece in message["content"] for part in _said(piece)]
     if said or usage:
         stamp = message.get("timestamp")
-        transcript.add("assistant", said, Call(message.get("model") or "", stamp and stamp / 1000, usage))
+        transcript.add(
+            "assistant", said, Call(message.get("model") or "", stamp and stamp / 1000, usage, options=level)
+        )
     if message.get("stopReason") in ("aborted", "error"):  # it was paid for, and is not sent again
         transcript.tip = before
 

@@ -20,6 +20,6 @@ def read(records: Sequence[Json]) -> Iterator[Transcript]:
         config = (parse_json(config) if isinstance(config, str) else config) or {}
         transcript, call = Transcript(), Call(config.get("agent", {}).get("model", {}).get("name", ""))
         for message in trajectory["history"]:
-            answers = {"tool_call_id": id for id in message.get("tool_call_ids") or ()}
+            answers = {"tool_call_id": ids[0]} if (ids := message.get("tool_call_ids")) else {}
             messages.add(transcript, message | answers, None if message.get("is_demo") else call)
         yield transcript

@@ -1,0 +1,108 @@
+"""Replays files, one at a time, so that only one is in memory."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import combinations
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ctxplan.core.settings import Mode, Settings
+from ctxplan.optimize.token_only import TOKEN_ONLY
+from ctxplan.replay.conversation import Study
+from ctxplan.replay.importers import ODD_SHAPE, Imported, UnknownFormatError, read_file
+from ctxplan.replay.recording import Recording, record
+from ctxplan.replay.result import Conversation, Problem, Replay
+from ctxplan.replay.simulate import Arm, Conditions
+from ctxplan.replay.sources import files
+from ctxplan.replay.spend import Spend
+from ctxplan.replay.totals import RAW, arm_totals, break_even, recorded_total
+from ctxplan.replay.transcript import Transcript, TranscriptError
+
+MODES = (Mode.CONSERVATIVE, Mode.BALANCED, Mode.AGGRESSIVE)
+TOKEN_ONLY_ARM = "token-only"
+
+
+def replay(
+    paths: Iterable[Path],
+    settings: Settings,
+    conditions: Conditions,
+    compare: bool = False,
+    progress: Callable[[float], None] = lambda done: None,
+) -> Replay:
+    """`progress` is told what share of the work is done."""
+    arms = {RAW: Arm(replace(settings, mode=Mode.OFF), ())}
+    if compare:
+        arms[TOKEN_ONLY_ARM] = Arm(replace(settings, mode=Mode.BALANCED), TOKEN_ONLY)
+    arms |= {mode.value: Arm(replace(settings, mode=mode)) for mode in MODES}
+    found, work = files(paths), _Work(arms, conditions)
+    for number, (path, named) in enumerate(found.items()):
+        for done in work.add_file(path, named):
+            progress((number + done) / len(found))
+    ours = (settings.mode if settings.mode in MODES else Mode.BALANCED).value
+    return work.result((RAW, TOKEN_ONLY_ARM, ours) if compare else ())
+
+
+@dataclass
+class _Work:
+    arms: Mapping[str, Arm]
+    conditions: Conditions
+    conversations: list[Conversation] = field(default_factory=list)
+    failures: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    spends: dict[bool, Spend] = field(default_factory=lambda: {True: Spend(), False: Spend()})
+    seen: set[str] = field(default_factory=set)
+
+    def add_file(self, path: Path, named: bool) -> Iterator[float]:
+        """Yields the share of the file that is done."""
+        try:
+            imported = read_file(path)
+            recordings = [(each.label, self._record(each, imported)) for each in imported.transcripts]
+        except TranscriptError as error:
+            stray = isinstance(error, UnknownFormatError) and not named  # folders hold other JSON too
+            (self.warnings if stray else self.failures).append(Problem(str(path), str(error)))
+            return
+        calls, done = sum(len(recording.steps) for _, recording in recordings), 0
+        causes = [imported.warning, "" if calls else "it holds no model call that was not already counted"]
+        self.warnings += [Problem(str(path), cause) for cause in causes if cause]
+        for label, recording in recordings:
+            study = Study(recording, self.arms, self.conditions)
+            for _ in study.run():
+                yield (done := done + 1) / calls
+            if study.calls:
+                study.share_out(self.spends)
+                rows = {name: tuple(each) for name, each in study.rows.items()}
+                self.conversations.append(
+                    Conversation(str(path), label, imported.format, tuple(study.blocks), tuple(study.calls), rows)
+                )
+
+    def _record(self, transcript: Transcript, imported: Imported) -> Recording:
+        for node in transcript.nodes:
+            if node.call and node.call.id in self.seen:
+                node.call = None
+            elif node.call and self.conditions.text_only:
+                node.call = replace(node.call, usage=None)
+        try:
+            recording = record(transcript)
+        except ODD_SHAPE as error:
+            raise TranscriptError(f"it has the {imported.format} format, but a message is odd ({error!r})") from error
+        self.seen.update(step.call.id for step in recording.steps if step.call.id)
+        return recording
+
+    def result(self, compared: tuple[str, ...]) -> Replay:
+        calls = [call for conversation in self.conversations for call in conversation.calls]
+        priced = any(call.priced for call in calls)
+        totals = arm_totals(self.conversations, priced)
+        pairs = combinations([arm for arm in totals if arm.name in compared], 2)
+        return Replay(
+            priced,
+            unpriced_models=tuple(sorted({call.model for call in calls if not call.priced})),
+            recorded=recorded_total(self.conversations, priced),
+            by_kind=self.spends[priced].by_kind(),
+            by_tool=self.spends[priced].by_tool(),
+            arms=totals,
+            break_even=tuple(break_even(arm, against) for against, arm in pairs),
+            failures=tuple(self.failures),
+            warnings=tuple(self.warnings),
+            conversations=tuple(self.conversations),
+        )
