@@ -197,6 +197,14 @@ def test_a_compressed_body_is_reduced(rig, encoding, compress):
     assert refs(agent.prompts[-1])
 
 
+def test_nothing_is_reduced_for_a_client_that_sends_replies_back_by_reference(rig):
+    agent = after_a_log(rig, edit=lambda body: body | {"store": True})
+    agent.history[1] = {"type": "item_reference", "id": agent.history[1]["id"]}
+    rig.script("Done.")
+    agent.step()
+    assert agent.prompts[-1].of("result")[0].text == log("api")
+
+
 def test_what_is_not_understood_is_written_back_as_it_came(rig):
     history = [
         {"role": "user", "content": [text("Look."), PICTURE]},
