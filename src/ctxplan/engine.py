@@ -83,7 +83,7 @@ class Engine:
             request = replace(request, continues=lineage.kept.id) if lineage.kept else request
         else:
             lineage = find_lineage(self.store, self.space, request.history, exact)
-        previous, profile = lineage.previous, find_profile(request.model, self.settings.models)
+        previous, profile = lineage.previous, find_profile(request.model, self.settings.models, self.settings.upstream)
         statistics = self.store.statistics(self._subject(dialect, request))
         ceiling = previous.ceiling if previous and previous.model == request.model else 0
         snapshot = Snapshot(

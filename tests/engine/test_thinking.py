@@ -12,6 +12,12 @@ def agent(rig):
     return rig.agent(MESSAGES, model="claude-opus-5-6", edit=lambda body: body | {"thinking": {"type": "adaptive"}})
 
 
+@pytest.fixture
+def dear_reads(rig):
+    """Prices at which keeping anything stale soon costs more than an epoch."""
+    rig.configure(models={"*": {"read_price": 3}})
+
+
 def dropped(rig):
     return sum(call.thinking_dropped for call in rig.emulator.calls)
 
@@ -34,23 +40,23 @@ def test_a_signed_block_with_no_text_survives(rig, agent, stream):
     assert len(agent.prompts[-1].of("thinking")) == 3 and not dropped(rig)
 
 
-def test_in_a_task_the_provider_clears_results_and_only_at_our_epochs(rig, agent):
+def test_in_a_task_the_provider_clears_results_and_only_at_our_epochs(rig, agent, dear_reads):
     def by_call_id(prompt):
         return Turn(calls=[ToolCall(RESTORE, {"ref": prompt.of("call")[0].call_id})])
 
-    rig.script(*reading(45)[:-1], by_call_id, "Done.")
+    rig.script(*reading(25)[:-1], by_call_id, "Done.")
     agent.ask()
     cleared = [call.results_cleared for call in rig.emulator.calls]
     assert cleared[-1] and cleared == sorted(cleared) and not dropped(rig)
     assert source("part0") in agent.prompts[-1].of("result")[-1].text
 
 
-def test_clearing_stops_before_a_protected_result(rig, agent):
-    rig.configure(protect={"paths": ["part20.py"]})
-    rig.script(*reading(55))
+def test_clearing_stops_before_a_protected_result(rig, agent, dear_reads):
+    rig.configure(protect={"paths": ["part8.py"]})
+    rig.script(*reading(30))
     agent.ask()
-    assert 0 < rig.emulator.calls[-1].results_cleared <= 20
-    assert source("part20") in agent.prompts[-1].text
+    assert 0 < rig.emulator.calls[-1].results_cleared <= 8
+    assert source("part8") in agent.prompts[-1].text
 
 
 def test_under_pressure_lost_thinking_is_dropped_and_reported(rig, agent):
@@ -64,10 +70,10 @@ def test_under_pressure_lost_thinking_is_dropped_and_reported(rig, agent):
     assert agent.traces[-1].model_calls[-1].thinking_dropped == last.thinking_dropped > 0
 
 
-def test_an_upstream_that_refuses_clearing_is_asked_once(rig, agent):
+def test_an_upstream_that_refuses_clearing_is_asked_once(rig, agent, dear_reads):
     rig.expect_rejections("the gateway does not know context management")
     rig.emulator.unsupported = frozenset({"context_management"})
-    rig.script(*reading(45))
+    rig.script(*reading(25))
     agent.ask()
     assert [call.refused for call in rig.emulator.rejected] == ["unsupported"]
 

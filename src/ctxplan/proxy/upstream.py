@@ -63,7 +63,7 @@ def target(base: str, path: str) -> URL:
 
 def request_headers(headers: CIMultiDictProxy[str]) -> dict[str, str]:
     names = dict.fromkeys(name.lower() for name in headers)
-    return {name: ", ".join(headers.getall(name)) for name in names if name not in _NOT_SENT}
+    return {name: _text(", ".join(headers.getall(name))) for name in names if name not in _NOT_SENT}
 
 
 def sendable(headers: Mapping[str, str]) -> dict[str, str]:
@@ -71,4 +71,9 @@ def sendable(headers: Mapping[str, str]) -> dict[str, str]:
 
 
 def response_headers(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
-    return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in _NOT_RETURNED)
+    return CIMultiDict((name, _text(value)) for name, value in headers.items() if name.lower() not in _NOT_RETURNED)
+
+
+def _text(value: str) -> str:
+    """aiohttp reads bytes that are not UTF-8 as surrogates, which neither it nor the store can write."""
+    return value.encode(errors="surrogateescape").decode(errors="replace")

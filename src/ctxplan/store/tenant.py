@@ -126,7 +126,11 @@ class Store:
 
     def call(self, id: int | None = None) -> Call:
         """That call, or the newest."""
-        rows = self._rows(queries.newest_calls, limit=1) if id is None else self._rows(queries.call, id=id)
+        rows = (
+            self._rows(queries.newest_calls, limit=1)
+            if id is None
+            else self._rows(queries.call, id=id if abs(id) < 2**63 else 0)
+        )
         if not rows:
             raise NotFoundError(f"the store {self.database.location} has no {'calls' if id is None else f'call {id}'}")
         return _call(rows[0])
