@@ -1,0 +1,1 @@
+"""Prices parcels and bills customers for them."""

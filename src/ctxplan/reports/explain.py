@@ -1,0 +1,175 @@
+"""EXPLAIN ANALYZE for one call: a summary, then a branch for each of the five phases."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from ctxplan.core.plan import Plan
+from ctxplan.core.trace import Cause, Decision, Miss, ModelCall, RuleRun, Source, Trace
+from ctxplan.core.usage import Usage
+from ctxplan.reports.summary import answered, events, scaled
+from ctxplan.reports.text import Node, clip, counted, dollars, draw, duration, moment, table
+from ctxplan.store import Call
+
+MOST_DECISIONS = 5  # under one rule; the smaller ones are summed
+
+
+def explain(call: Call) -> str:
+    where = f"step {call.progress.step} of run {clip(call.run_id, 36)}, {moment(call.progress.started)} UTC"
+    return explain_trace(call.trace, f"Call {call.id}  ({where})")
+
+
+def explain_trace(trace: Trace, title: str = "Call") -> str:
+    summary = [
+        Node("", f"{trace.model} over {trace.protocol}, {trace.mode} mode: {', '.join(events(trace)) or 'no new edit'}"),
+        *(_fact("Warning", warning) for warning in trace.warnings),
+    ]
+    phases = [_plan(trace.plan), _bind(trace), _optimize(trace), _execute(trace), _feedback(trace)]
+    return draw(Node(title, notes=summary, children=phases))
+
+
+def _fact(label: str, text: str) -> Node:
+    return Node((label and f"{label}:").ljust(9), text)
+
+
+def _plan(plan: Plan) -> Node:
+    reserves, recovery = plan.reserves, f" recovery={plan.recovery}" * bool(plan.recovery)
+    pressure = f"raw {plan.raw_pressure:.1%}, predicted {plan.predicted_pressure:.1%}"
+    target = f", working down to {plan.low_water:,}" * bool(plan.tier)
+    return Node(
+        "Plan",
+        f"(id={plan.id} tier={plan.tier.title}{recovery} calls_left={plan.calls_left})",
+        [
+            _fact("Pressure", f"{pressure} ({plan.tokens:,} tokens in a window of {plan.window:,}{target})"),
+            _fact("Reserves", f"response {reserves.response:,}, thinking {reserves.thinking:,}, schemas {reserves.schemas:,}"),
+        ],
+    )
+
+
+def _bind(trace: Trace) -> Node:
+    sources = trace.sources
+    rows = [
+        ("source", "blocks", "before", "after", "time"),
+        *((s.id, f"{s.blocks:,}", *_sizes(trace, s.before, s.after), duration(s.bind_ms)) for s in sources),
+    ]
+    lines = zip(table([(clip(name, 24), *rest) for name, *rest in rows], "<>>>>"), ["decision", *map(_fate, sources)], strict=True)
+    before, after = _sizes(trace, sum(s.before for s in sources), sum(s.after for s in sources))
+    return Node("Bind", f"(sources={len(sources)} tokens={before} → {after})", [Node(*line) for line in lines])
+
+
+def _fate(source: Source) -> str:
+    return source.decision + f" by {', '.join(source.rules)}" * bool(source.rules)
+
+
+def _sizes(trace: Trace, *sizes: int) -> list[str]:
+    return [f"{scaled(trace, size):,}" for size in sizes]
+
+
+def _optimize(trace: Trace) -> Node:
+    applied = [run for run in trace.rules if run.applied]
+    # A hidden round runs the rules again, and only its decisions are recorded.
+    later = dict.fromkeys(each.rule for each in trace.decisions if all(each.rule != run.rule for run in applied))
+    applied += [RuleRun(rule, True, "after a restore") for rule in later]
+    skipped = [run for run in trace.rules if not run.applied and run.rule not in later]
+    if not (applied or skipped):
+        return Node("Optimize", "(no rule ran)")
+    children = [Node(run.rule, run.reason, _decisions(trace, run.rule)) for run in applied]
+    children += [Node("skipped", notes=list(_skips(skipped)))] if skipped else []
+    return Node("Optimize", f"(applied={len(applied)} skipped={len(skipped)})", children=children)
+
+
+def _decisions(trace: Trace, rule: str) -> list[Node]:
+    made = sorted((each for each in trace.decisions if each.rule == rule), key=lambda each: each.after - each.before)
+    shown = len(made) if len(made) <= MOST_DECISIONS + 1 else MOST_DECISIONS
+    rows = [_decision(trace, each) for each in made[:shown]]
+    if rest := made[shown:]:
+        actions = ", ".join(f"{count} {action}" for action, count in Counter(each.action for each in rest).items())
+        before, after = _sizes(trace, sum(each.before for each in rest), sum(each.after for each in rest))
+        rows.append(("…", f"{len(rest)} smaller ({actions})", before, "→", after, ""))
+    return [Node(line) for line in table(rows, "<<><><")]
+
+
+def _decision(trace: Trace, decision: Decision) -> tuple[str, ...]:
+    before, after = _sizes(trace, decision.before, decision.after)
+    return decision.action, clip(decision.subject, 42), before, "→", after, decision.ref
+
+
+def _skips(skipped: Sequence[RuleRun]) -> Iterator[Node]:
+    """Rules with one reason share it."""
+    by_reason: dict[str, list[str]] = {}
+    for run in skipped:
+        by_reason.setdefault(run.reason, []).append(run.rule)
+    width = max((len(rules[0]) for rules in by_reason.values() if len(rules) == 1), default=0)
+    for reason, rules in by_reason.items():
+        if len(rules) == 1:
+            yield Node(rules[0].ljust(width), reason)
+        else:
+            yield Node("", f"{', '.join(rules)}  {reason}")
+
+
+def _execute(trace: Trace) -> Node:
+    calls = trace.model_calls
+    markers = [_fact("" if at else "Markers", marker) for at, marker in enumerate(trace.markers)]
+    if not calls:
+        return Node("Execute", "(no outcome is recorded: the call is under way, or ctxplan was stopped)", markers)
+    children = [_model_call(call, number) for number, call in enumerate(calls, 1)]
+    time = duration(sum(call.latency_ms for call in calls))
+    return Node("Execute", f"(model_calls={len(calls)} time={time})", markers, children)
+
+
+def _model_call(call: ModelCall, number: int) -> Node:
+    fields = {
+        "status": call.status or "none",
+        "stop": call.stop,
+        "truncated": call.stop and ("yes" if call.truncated else "no"),
+        "time": duration(call.latency_ms),
+        "cost": call.cost is not None and dollars(call.cost),
+    }
+    notes = [_fact("Error", call.error)] if call.error else []
+    if call.usage or not call.error:
+        notes.append(_fact("Usage", _usage(call.usage) if call.usage else "the provider reported none"))
+    if call.thinking_dropped:
+        notes.append(_fact("Thinking", f"the provider dropped {counted(call.thinking_dropped, 'block')}"))
+    for restore in call.restores:
+        outcome = counted(restore.tokens, "token") if restore.found else "not restored"
+        notes.append(_fact("Restore", f"{restore.request} → {outcome}"))
+    return Node(f"request {number}", f"({' '.join(f'{k}={v}' for k, v in fields.items() if v)})", notes)
+
+
+def _usage(usage: Usage) -> str:
+    long = f" ({usage.written_long:,} long-lived)" * bool(usage.written_long)
+    thinking = f" ({usage.thinking:,} thinking)" * bool(usage.thinking)
+    parts = f"{usage.read:,} cached + {usage.written:,} written{long} + {usage.fresh:,} uncached"
+    return f"input {usage.prompt:,} = {parts}; output {usage.output:,}{thinking}"
+
+
+def _feedback(trace: Trace) -> Node:
+    first = next(iter(answered(trace)), None)
+    if first is None or first.usage is None or not first.usage.prompt:
+        return Node("Feedback", "(no usage was reported, so there is nothing to account for)")
+    usage, expected = first.usage, scaled(trace, first.estimate)
+    error = round((expected - usage.prompt) / usage.prompt, 3) + 0.0  # adding zero drops the sign of -0.0
+    hit = f"read {usage.read / usage.prompt:.0%} of the input ({usage.read:,} tokens, expected {first.expected_read:,})"
+    notes = [
+        _fact("Estimate", f"{expected:,} tokens, actual {usage.prompt:,} (error {error:+.1%})"),
+        _fact("Cache", hit + "; it is the first call" * bool(trace.miss and trace.miss.cause is Cause.FIRST_CALL)),
+    ]
+    if trace.miss and trace.miss.cause is not Cause.FIRST_CALL:
+        notes.append(_fact("Miss", _miss(trace.miss)))
+    return Node("Feedback", notes=[*notes, _fact("Cost", _cost(trace))])
+
+
+def _miss(miss: Miss) -> str:
+    who = "the client" if miss.by == "client" else miss.by
+    cause = f"{miss.cause}, changed by {who}" if who and miss.cause is not Cause.UNMARKED else miss.cause
+    where = f" from {miss.block}" * bool(miss.block) + f" ({miss.detail})" * bool(miss.detail)
+    return f"{cause}{where}; {counted(miss.tokens, 'token')} paid for again"
+
+
+def _cost(trace: Trace) -> str:
+    if trace.cost is None:
+        verb = "saved" if trace.prefill_saved >= 0 else "added"
+        return f"the model has no price; {verb} an estimated {counted(abs(trace.prefill_saved), 'uncached token')}"
+    if trace.untouched_cost is None or trace.saving is None:
+        return dollars(trace.cost)
+    verdict = f"saved {dollars(trace.saving)}" if round(trace.saving, 6) >= 0 else f"{dollars(-trace.saving)} more"
+    return f"{dollars(trace.cost)}, against an estimated {dollars(trace.untouched_cost)} untouched ({verdict})"

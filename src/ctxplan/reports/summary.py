@@ -1,0 +1,73 @@
+"""A call in a few words, and many calls in a table."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ctxplan.core.trace import Cause, ModelCall, Trace
+from ctxplan.reports.text import WIDTH, Node, clip, counted, dollars, draw, moment, table
+from ctxplan.store import Call
+
+_PAST = {"reduce": "reduced", "evict": "evicted", "fold": "folded", "clear": "cleared", "trim": "trimmed"}
+
+
+def scaled(trace: Trace, estimate: int) -> int:
+    """An estimate in the provider's tokens."""
+    return round(estimate * trace.plan.token_scale)
+
+
+def answered(trace: Trace) -> list[ModelCall]:
+    return [call for call in trace.model_calls if call.usage]
+
+
+def events(trace: Trace) -> list[str]:
+    """What is worth knowing about a call, the gravest first."""
+    last, miss = trace.model_calls[-1] if trace.model_calls else None, trace.miss
+    edits = Counter(_PAST[each.action] for each in trace.decisions if each.action in _PAST)
+    restores = sum(len(call.restores) for call in trace.model_calls)
+    happened = {
+        "unfinished": last is None,
+        "failed": last and last.error,
+        "recovered": last and not last.error and any(call.error for call in trace.model_calls),
+        "truncated": last and last.truncated,
+        "epoch": trace.epoch,
+        **{f"{count} {verb}": True for verb, count in edits.items()},
+        counted(restores, "restore"): restores,
+    }
+    missed = [] if not miss or miss.by == "ctxplan" else [_missed(miss.cause)]
+    return [name for name, so in happened.items() if so] + missed
+
+
+def _missed(cause: Cause) -> str:
+    return cause if cause is Cause.FIRST_CALL else f"miss ({cause})"
+
+
+def list_calls(calls: Sequence[Call]) -> str:
+    header = ("call", "time (UTC)", "run", "step", "input", "cached", "cost", "saved*")
+    lines = table([header, *map(_row, calls)], "><<>>>>>")
+    notes = ["events", *(", ".join(events(call.trace)) for call in calls)]
+    costs = [call.trace.cost for call in calls if call.trace.cost is not None]
+    saved = sum(call.trace.saving or 0 for call in calls)
+    totals = f", costing {dollars(sum(costs))} and saving {dollars(saved)}*" if costs else ""
+    unpriced = f" ({len(calls) - len(costs)} without a price or usage)" if 0 < len(costs) < len(calls) else ""
+    models = ", ".join(dict.fromkeys(call.trace.model for call in calls))
+    return "\n".join(
+        [
+            *(clip(f"{line}  {note}".rstrip(), WIDTH) for line, note in zip(lines, notes, strict=True)),
+            "",
+            draw(Node("", f"{counted(len(calls), 'call')}{unpriced} to {models}{totals}")),
+            "* An estimate, against the same calls sent untouched and equally cached.",
+        ]
+    )
+
+
+def _row(call: Call) -> tuple[str, ...]:
+    trace, usages = call.trace, [each.usage for each in call.trace.model_calls if each.usage]
+    prompt, read = sum(usage.prompt for usage in usages), sum(usage.read for usage in usages)
+    return (
+        str(call.id),
+        moment(call.progress.started)[5:],
+        call.run_id[:8],
+        str(call.progress.step),
+        *((f"{prompt:,}", f"{read / prompt:.0%}") if prompt else ("-", "-")),
+        *("-" if amount is None else dollars(amount) for amount in (trace.cost, trace.saving)),
+    )
