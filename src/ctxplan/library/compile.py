@@ -1,0 +1,76 @@
+"""Puts the pieces in their places, in an order that depends on nothing but their metadata. Pure."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from ctxplan.core.blocks import Block, Role, digest, own_text
+from ctxplan.core.extras import Extras, Note
+from ctxplan.core.trace import Decision, Source
+from ctxplan.library.fit import Piece
+from ctxplan.library.values import Tool, size_of
+
+_SCOPES = ("global", "session", "none")
+_ACTIONS = {"trimmed": "trim", "spilled": "spill", "dropped": "drop", "skipped": "skip"}
+
+
+def compile_sources(pieces: Iterable[Piece], bind_ms: Mapping[str, float], remote: bool) -> Extras:
+    """Where the history is `remote`, it has no beginning within reach, so the opening goes in the notes."""
+    ordered = sorted(pieces, key=lambda piece: (_group(piece), piece.spec.tier, piece.spec.rank))
+    lasting = [piece for piece in ordered if piece.spec.in_system or (piece.spec.latched and not remote)]
+    notes = sorted((piece for piece in ordered if piece not in lasting), key=lambda p: p.spec.tier == "emergent")
+    blocks = [(group[0], _block(group)) for group in _groups([piece for piece in lasting if piece.texts])]
+    markable = [(piece.spec.scope, block.id) for piece, block in blocks if piece.spec.cache_marker]
+    shared = [id for _, id in _leading(markable, "global")]
+    return Extras(
+        tools=tuple(_tool(tool) for piece in ordered for tool in piece.tools),
+        system=tuple(block for _, block in blocks if block.role is Role.SYSTEM),
+        opening=tuple(block for _, block in blocks if block.role is Role.USER),
+        notes=tuple(
+            Note(text, size_of([text]), piece.spec.cache_policy == "never cache")
+            for piece in notes
+            for text in piece.texts
+        ),
+        marked=frozenset(shared[-1:] + [id for _, id in markable[-1:]]),
+        spills=tuple(piece.spill for piece in ordered if piece.spill),
+        sources=tuple(_row(piece, bind_ms.get(piece.spec.id, 0.0)) for piece in lasting + notes),
+        decisions=tuple(_decision(piece) for piece in ordered if piece.decision in _ACTIONS),
+        warnings=tuple(f"source {p.spec.id} was left out: {p.reason}" for p in ordered if p.decision == "failed"),
+    )
+
+
+def _group(piece: Piece) -> tuple[bool, int, bool]:
+    """What more conversations share comes earlier."""
+    return not piece.spec.in_system, _SCOPES.index(piece.spec.scope), not piece.spec.cache_marker
+
+
+def _groups(pieces: Sequence[Piece]) -> list[list[Piece]]:
+    return [list(group) for _, group in groupby(pieces, _group)]
+
+
+def _leading(markable: Sequence[tuple[str, str]], scope: str) -> Sequence[tuple[str, str]]:
+    return markable[: next((n for n, (each, _) in enumerate(markable) if each != scope), len(markable))]
+
+
+def _block(group: Sequence[Piece]) -> Block:
+    """Opaque, since a latched value needs no stabilising, and a changed rule must not be taken for a clock."""
+    role = Role.SYSTEM if group[0].spec.in_system else Role.USER
+    block = own_text(role, "\n\n".join(text for piece in group for text in piece.texts))
+    return replace(block, opaque=role is Role.SYSTEM)
+
+
+def _tool(tool: Tool) -> Block:
+    id, tokens = digest(Role.TOOL, tool.text), size_of([tool.text])
+    return Block(id, Role.TOOL, tool.description, tokens, tool.parameters, name=tool.name, edited=True, ours=True)
+
+
+def _row(piece: Piece, bind_ms: float) -> Source:
+    spec, rules = piece.spec, ("fit_sources",) * (piece.decision in _ACTIONS)
+    sizes = len(piece.texts) + len(piece.tools), piece.before, piece.tokens
+    return Source(spec.id, spec.kind, spec.authority, spec.cache_policy, piece.decision, rules, *sizes, bind_ms)
+
+
+def _decision(piece: Piece) -> Decision:
+    id, ref = piece.spec.id, piece.spill.ref if piece.spill else ""
+    return Decision("fit_sources", _ACTIONS[piece.decision], id, piece.before, piece.tokens, id, ref, piece.reason)

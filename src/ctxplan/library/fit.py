@@ -1,0 +1,118 @@
+"""Optimize, for sources: keep, trim, spill or drop each, now that their sizes are known. Pure."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+
+from msgspec import Struct
+
+from ctxplan.core.artifacts import Artifact, make_ref
+from ctxplan.core.blocks import digest
+from ctxplan.core.request import RESTORE_TOOL
+from ctxplan.library.errors import BudgetError
+from ctxplan.library.plan import LEAST, Plan, Room
+from ctxplan.library.sources import Spec
+from ctxplan.library.values import Tool, Value, size_of, texts_of
+from ctxplan.reducers import Origin, reduce
+
+_LONGEST_PREVIEW = 2000  # tokens; the model restores what it needs, so more would be paid for on every call
+
+
+class Piece(Struct, frozen=True):
+    """What is sent of one source."""
+
+    spec: Spec
+    decision: str
+    reason: str = ""
+    texts: tuple[str, ...] = ()
+    tools: tuple[Tool, ...] = ()
+    before: int = 0
+    tokens: int = 0
+    spill: Artifact | None = None
+
+
+def whole(spec: Spec, value: Value) -> Piece:
+    texts = texts_of(spec, value.items)
+    size = size_of([*texts, *(tool.text for tool in value.tools)])
+    return Piece(spec, "kept" if size else "empty", "", texts, value.tools, size, size)
+
+
+def fit(
+    plan: Plan, values: Mapping[str, Value], held: Mapping[str, Piece], pinned: frozenset[str], secret: bytes | None
+) -> dict[str, Piece]:
+    """`held` pieces were sent before, and stay as they are while they can. Without a `secret` nothing is spilled."""
+    budgets = plan.budgets
+    specs = [step.spec for step in plan.steps if step.spec.id in values and (step.budget or step.spec.id in held)]
+    specs.sort(key=lambda spec: (spec.id not in held, spec.rank))
+    pieces = {spec.id: held.get(spec.id) or whole(spec, values[spec.id]) for spec in specs}
+    floors = {id: _floor(piece, id in pinned, id not in held and bool(secret)) for id, piece in pieces.items()}
+    _check(floors, plan.room, bool(pinned))
+    claims = {id: max(0, min(budgets[id], piece.tokens) - floors[id]) for id, piece in pieces.items()}
+    left = max(0, plan.room.share - sum(floors.values()))
+    for spec in specs:
+        del claims[spec.id]
+        piece, floor, value = pieces[spec.id], floors[spec.id], values[spec.id]
+        most = floor + left
+        if spec.id not in held:
+            most = max(floor, min(most, spec.max_tokens or most))
+        if spec.id not in held and (value.ranked or (spec.recoverable and secret)):
+            # What can be shortened leaves the later sources their budgets.
+            most = min(most, max(floor, budgets[spec.id], floor + left - sum(claims.values())))
+            piece = piece if piece.tokens <= most else _shortened(piece, value, most, secret)
+        pieces[spec.id] = piece if piece.tokens <= most or floor else _dropped(piece, most)
+        left = max(0, left + floor - pieces[spec.id].tokens)
+    return pieces
+
+
+def _floor(piece: Piece, pinned: bool, may_spill: bool) -> int:
+    if piece.spec.required and piece.spec.recoverable and may_spill and not pinned:
+        return min(piece.tokens, LEAST)
+    return piece.tokens if pinned or piece.spec.required else 0
+
+
+def _check(floors: Mapping[str, int], room: Room, has_pins: bool) -> None:
+    needed = sum(floors.values())
+    if needed > room.limit and (needed or has_pins):
+        sizes = ", ".join(f"{id} {size:,}" for id, size in floors.items() if size) or "none"
+        raise BudgetError(
+            f"the protected sources need {needed:,} tokens ({sizes}), and there is room for {max(0, room.limit):,}: "
+            f"the window is {room.window:,}, and the request's own protected text takes {room.fixed:,}"
+        )
+
+
+def _dropped(piece: Piece, room: int) -> Piece:
+    return Piece(piece.spec, "dropped", f"{piece.tokens:,} tokens, and room for {room:,}", before=piece.before)
+
+
+def _shortened(piece: Piece, value: Value, room: int, secret: bytes | None) -> Piece:
+    """The leading items if any fit, and otherwise a preview. Failing both, the piece as it was."""
+    spec, text = piece.spec, "\n".join(value.items)
+    spill = Artifact(make_ref(secret, digest(text)), f"source {spec.id}", text) if secret and spec.recoverable else None
+    where = f" The original is intact: {RESTORE_TOOL}(ref={spill.ref})." if spill else ""
+
+    def leading(count: int) -> list[str]:
+        return [*value.items[:count], f"[ctxplan: the first {count} of {len(value.items)} items.{where}]"]
+
+    if value.ranked and (count := _most_that_fit(spec, leading, len(value.items) - 1, room)):
+        decision, items = "trimmed", leading(count)
+    elif spill:
+        decision, items = "spilled", _preview(spec, text, min(room, _LONGEST_PREVIEW), where)
+    else:
+        return piece
+    texts = texts_of(spec, items)
+    return Piece(spec, decision, f"room for {room:,} tokens", texts, (), piece.before, size_of(texts), spill)
+
+
+def _most_that_fit(spec: Spec, items: Callable[[int], Sequence[str]], most: int, room: int) -> int:
+    return bisect_left(range(1, most + 1), True, key=lambda count: size_of(texts_of(spec, items(count))) > room)
+
+
+def _preview(spec: Spec, text: str, room: int, where: str) -> list[str]:
+    """A reducer's preview, cut to the room. For source code, which no reducer takes, the opening lines."""
+    preview = reduce(text, Origin(spec.id), max(1, room - LEAST))
+    body, lines = preview.render("") if preview else text, len(text.splitlines())
+
+    def opening(length: int) -> list[str]:
+        shown = body if length >= len(body) else body[:length].rpartition("\n")[0] or body[:length]
+        return [f"{shown}\n[ctxplan: a preview of {lines} lines.{where}]".lstrip()]
+
+    return opening(_most_that_fit(spec, opening, min(len(body), room * 20), room))

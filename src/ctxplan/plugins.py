@@ -1,0 +1,129 @@
+"""Users' own reducers and rules, registered in code or by entry point.
+
+A plugin only proposes. ctxplan stores the original, adds the ref and keeps what is protected, as for its own.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any
+
+from msgspec.structs import replace
+
+from ctxplan.core.errors import SettingsError
+from ctxplan.core.layout import Action, Rendering
+from ctxplan.core.trace import Decision
+from ctxplan.optimize import digests
+from ctxplan.optimize.candidates import candidates
+from ctxplan.optimize.costs import costs_of
+from ctxplan.optimize.draft import Change, Draft, Rule, Skip
+from ctxplan.optimize.first_send import Result, reduce_new_results, results_of, unsent
+from ctxplan.optimize.removal import remove
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    """A tool's result, as a reducer or a rule sees it."""
+
+    call_id: str
+    tool: str
+    arguments: str
+    """As the model wrote them, which is usually JSON."""
+    text: str
+    """The original, whatever is shown of it."""
+    tokens: int
+    age: int
+    """How many times the model has replied since."""
+
+
+Reducer = Callable[[ToolResult], str | None]
+"""Returns a preview of a new result, or None to leave it to the next reducer."""
+Evictor = Callable[[Sequence[ToolResult]], Iterable[ToolResult]]
+"""Is given the conversation's results, oldest first, and returns those to evict now."""
+
+
+def with_plugins(rules: Sequence[Rule], reducers: Sequence[Reducer] = (), evictors: Sequence[Evictor] = ()) -> tuple[Rule, ...]:
+    """Those given here run before the installed ones, and both before ctxplan's own reducers."""
+    added = [
+        *(_named(_reducing(each), each) for each in [*reducers, *_installed("ctxplan.reducers")]),
+        *(_named(_evicting(each), each) for each in [*evictors, *_installed("ctxplan.rules")]),
+    ]
+    at = rules.index(reduce_new_results)
+    return (*rules[:at], *added, *rules[at:])
+
+
+def _installed(group: str) -> list[Any]:
+    plugins = []
+    for entry in sorted(entry_points(group=group), key=lambda entry: entry.name):
+        try:
+            plugins.append(entry.load())
+        except Exception as error:  # importing it runs its author's code
+            raise SettingsError(f"the plugin {entry.name} ({entry.value}) cannot be loaded: {error!r}") from error
+        if not callable(plugins[-1]):
+            raise SettingsError(f"the plugin {entry.name} ({entry.value}) is not a function")
+    return plugins
+
+
+def _name(plugin: object) -> str:
+    return getattr(plugin, "__name__", type(plugin).__name__)
+
+
+def _named(rule: Rule, plugin: object) -> Rule:
+    rule.__name__ = _name(plugin)
+    return rule
+
+
+def _view(draft: Draft, result: Result) -> ToolResult:
+    block, age = result.block, len(draft.catalog.rounds) - 1 - result.round.index
+    arguments = next((call.text for call in result.round.action if call.call_id == block.call_id), "")
+    return ToolResult(block.call_id, result.facts.tool, arguments, block.text, block.tokens, age)
+
+
+def _why_not(draft: Draft) -> str:
+    return draft.no_restore_route() or ("" if draft.catalog.request.can_call else "tool_choice rules out a restore")
+
+
+def _reducing(reducer: Reducer) -> Rule:
+    def rule(draft: Draft) -> Change | Skip:
+        if why := _why_not(draft) or ("" if draft.has_restore else "the restore tool is not declared"):
+            return Skip(why)
+        renderings, decisions, artifacts = dict(draft.layout.renderings), [], []
+        for result in unsent(draft):
+            block, facts = result.block, result.facts
+            preview = None if facts.protected or facts.restored or block.attachments else reducer(_view(draft, result))
+            if preview is None:
+                continue
+            artifact = draft.artifact(block, facts)
+            text = preview + "\n" + digests.preview_notice(facts, artifact.ref, draft.tool, [])
+            if (after := block.with_text(text).tokens) < block.tokens:
+                renderings[block.id] = Rendering(Action.REDUCE, _name(reducer), text, artifact.ref)
+                decisions.append(
+                    Decision(_name(reducer), "reduce", artifact.source, block.tokens, after, ref=artifact.ref)
+                )
+                artifacts.append(artifact)
+        if not decisions:
+            return Skip("it shortened no new result")
+        layout = replace(draft.layout, renderings=renderings)
+        return Change(layout, f"shortened {len(decisions)} results", tuple(decisions), tuple(artifacts))
+
+    return rule
+
+
+def _evicting(evictor: Evictor) -> Rule:
+    def rule(draft: Draft) -> Change | Skip:
+        if why := _why_not(draft) or ("the history lives with the provider" if draft.catalog.request.remote else ""):
+            return Skip(why)
+        evictable = {
+            each.round.results[each.result or 0].id: each
+            for evictions, _ in candidates(draft, costs_of(draft), 1)
+            for each in evictions
+            if each.saved > 0
+        }
+        views = {result.block.id: _view(draft, result) for result in results_of(draft, slice(None))}
+        unwanted = set(evictor(list(views.values())))
+        chosen = [candidate for id, candidate in evictable.items() if views[id] in unwanted]
+        if not chosen:
+            return Skip("it chose nothing that is left and may be removed")
+        return remove(draft, chosen, _name(evictor), f"it chose {len(chosen)} results")
+
+    return rule
