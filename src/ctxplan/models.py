@@ -1,10 +1,12 @@
 """Finds a model's profile: its family's cache rules, its published prices, and the user's overrides."""
 
+import ipaddress
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec.structs import replace
@@ -58,9 +60,13 @@ FAMILIES: tuple[tuple[str, Profile], ...] = (
     (r"deepseek-(chat|reasoner|v[4-9])", _priced(_DEEPSEEK, 1.32, 0.033, 3)),
 )
 
+# Ollama cuts a long prompt without an error, so its window cannot be learnt. This is the one that our docs set.
+OLLAMA_PORT, _OLLAMA = 11434, Profile(window=32_768)
+_LOCAL_NAME = re.compile(r"[^.]+|.+\.(localhost|local|lan|internal)")
 
-def find_profile(model: str, overrides: Mapping[str, Mapping[str, Any]]) -> Profile:
-    profile = _published(model)
+
+def find_profile(model: str, overrides: Mapping[str, Mapping[str, Any]], upstream: str | None = None) -> Profile:
+    profile = _served_by(upstream or "", model)
     for pattern, fields in overrides.items():
         if fnmatchcase(model, pattern):
             profile = override(profile, fields)
@@ -77,18 +83,33 @@ def override(profile: Profile, fields: Mapping[str, Any]) -> Profile:
 
 
 @lru_cache(maxsize=256)
-def _published(model: str) -> Profile:
-    name = model.lower().rpartition("/")[2]  # gateways put the provider in front
+def _served_by(upstream: str, model: str) -> Profile:
+    url, name = urlsplit(upstream), model.lower().rpartition("/")[2]  # gateways put the provider in front
     dashed = name.replace(".", "-")
     family = next((profile for pattern, profile in FAMILIES if re.search(pattern, dashed)), Profile())
-    return _with_listed_prices(family, dashed if "claude" in name else name)
+    if _is_local(url.hostname or ""):
+        if url.port == OLLAMA_PORT and not name.endswith("cloud"):
+            return _OLLAMA
+        if not family.priced:  # open weights cost nothing here, whereas a closed model's name means a gateway
+            return family
+    listed = _with_listed_prices(family, dashed if "claude" in name else name)
+    if url.hostname == "openrouter.ai":
+        return Profile() if name.endswith(":free") else _with_listed_prices(listed, model.lower(), "openrouter")
+    return listed
 
 
-def _with_listed_prices(family: Profile, name: str) -> Profile:
+def _is_local(host: str) -> bool:
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return bool(_LOCAL_NAME.fullmatch(host))
+
+
+def _with_listed_prices(family: Profile, name: str, provider: str | None = None) -> Profile:
     import genai_prices  # a third of a second, which starting up should not wait for
 
     try:
-        listed = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), name)
+        listed = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), name, provider_id=provider)
     except LookupError:
         return family
     prices = listed.model_price

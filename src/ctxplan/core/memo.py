@@ -24,6 +24,13 @@ class Memo(Generic[T]):
             return self.put(key, *entry)
         return None
 
+    def take(self, key: str) -> T | None:
+        """Remove a value, so that only the caller holds it."""
+        entry = self._young.pop(key, None)
+        self._weight -= entry[1] if entry else 0
+        entry = entry or self._old.pop(key, None)
+        return entry[0] if entry else None
+
     def put(self, key: str, value: T, weight: int = 1) -> T:
         if self._weight >= self._capacity:
             self._old, self._young, self._weight = self._young, {}, 0

@@ -5,7 +5,7 @@ the same.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -14,14 +14,16 @@ from msgspec.structs import replace
 from ctxplan.bind import bind
 from ctxplan.bind.facts import RoundFacts
 from ctxplan.core.blocks import total
-from ctxplan.core.catalog import Catalog, make_catalog
+from ctxplan.core.catalog import Catalog
 from ctxplan.core.layout import Layout
+from ctxplan.core.plan import Plan
 from ctxplan.core.profiles import Profile
 from ctxplan.core.request import Message, Prompt, Request
 from ctxplan.core.settings import Settings
 from ctxplan.core.snapshot import Progress, Snapshot, Statistics
 from ctxplan.core.trace import Miss, ModelCall
 from ctxplan.core.usage import Usage
+from ctxplan.execute.wire import compile_prompt
 from ctxplan.feedback.misses import find_miss
 from ctxplan.feedback.record import Attempt, progress_after
 from ctxplan.feedback.statistics import learn
@@ -29,9 +31,10 @@ from ctxplan.models import find_profile
 from ctxplan.optimize import RULES, Optimized, optimize
 from ctxplan.optimize.draft import Draft, Rule
 from ctxplan.plan import make_plan
-from ctxplan.plan.render import render
+from ctxplan.plan.render import Rendered
 from ctxplan.replay.cache import Cache
 from ctxplan.replay.evidence import Quote, missing
+from ctxplan.replay.incremental import Extension, extend, render_after
 from ctxplan.replay.recording import Recording, Step
 
 SECRET = b"replay"
@@ -44,8 +47,8 @@ class Conditions(Struct, frozen=True):
     model: str = ""
     """To take the place of the recorded one."""
     pauses: bool = True
-    lifetime: int = 0
-    """Of the client's own cache markers, in seconds. 0 for the model's shortest."""
+    lifetime: int | None = 0
+    """Of the client's own cache markers, in seconds. 0 for the model's shortest, and None if it sets none."""
     text_only: bool = False
     """The recorded usage is ignored, so that prompts hold only what the transcript does."""
 
@@ -55,6 +58,7 @@ class Arm(Struct, frozen=True):
 
     settings: Settings
     rules: Sequence[Rule] = RULES
+    planner: Callable[[Catalog, Rendered, Snapshot], Plan] = make_plan
 
 
 @dataclass(frozen=True)
@@ -82,13 +86,20 @@ def simulate(
 
 def side_by_side(recording: Recording, arms: Sequence[Arm], conditions: Conditions) -> Iterator[list[Outcome]]:
     """Each call's outcome in each arm. They share the client's request and what is bound from it."""
-    settings, runs = arms[0].settings, [_Run(arm, recording) for arm in arms]
+    settings, runs = arms[0].settings, [_Run(arm, recording.token_scale) for arm in arms]
+    left: dict[int | None, tuple[Catalog | None, Sequence[_Left]]] = {}
+    followers = Counter(step.follows for step in recording.steps)
     for number, (step, now) in enumerate(zip(recording.steps, clock(recording, conditions), strict=True)):
+        followers[step.follows] -= 1  # a state is kept only until the last request that builds on it
+        earlier, states = (left.get if followers[step.follows] else left.pop)(
+            step.follows, (None, [_Left()] * len(runs))
+        )
         request = replace(step.request, model=conditions.model or step.call.model)
-        request = marked(request, find_profile(request.model, settings.models), conditions.lifetime)
-        catalog = make_catalog(request, request.history)
-        facts = bind(catalog, settings.protect).facts
-        yield [run.call(number, catalog, facts, now) for run in runs]
+        extension = extend(earlier, _marked(request, find_profile(request.model, settings.models), conditions))
+        facts = bind(extension.catalog, settings.protect).facts
+        done = [run.call(step, extension, facts, state, now) for run, state in zip(runs, states, strict=True)]
+        left[number] = extension.catalog, [state for _, state in done]
+        yield [outcome for outcome, _ in done]
 
 
 def clock(recording: Recording, conditions: Conditions) -> Iterator[float]:
@@ -99,12 +110,12 @@ def clock(recording: Recording, conditions: Conditions) -> Iterator[float]:
         yield (now := max(now, time or now))
 
 
-def marked(request: Request, profile: Profile, lifetime: int) -> Request:
+def _marked(request: Request, profile: Profile, conditions: Conditions) -> Request:
     """With a tidy client's markers: at the end of the system text, and of the history."""
-    if profile.cache != "markers":
+    if profile.cache != "markers" or conditions.lifetime is None:
         return request
     head, history = (
-        (*blocks[:-1], blocks[-1].with_marker(lifetime or profile.lifetime)) if blocks else ()
+        (*blocks[:-1], blocks[-1].with_marker(conditions.lifetime or profile.lifetime)) if blocks else ()
         for blocks in (request.head, request.history)
     )
     return replace(request, head=head, history=history)
@@ -117,32 +128,45 @@ class _Model:
     statistics: Statistics
 
 
+class _Left(Struct, frozen=True):
+    """What a call leaves for the one that follows it."""
+
+    layout: Layout = Layout()
+    progress: Progress | None = None
+    sent: Rendered | None = None
+
+
 class _Run:
-    """One arm's state: what the store and the provider would hold."""
+    """One arm's caches and statistics."""
 
-    def __init__(self, arm: Arm, recording: Recording) -> None:
-        self._arm, self._recording = arm, recording
+    def __init__(self, arm: Arm, token_scale: float) -> None:
+        self._arm, self._token_scale = arm, token_scale
         self._models: dict[str, _Model] = {}
-        self._left: dict[int | None, tuple[Layout, Progress | None]] = {}
-        self._followers = Counter(step.follows for step in recording.steps)
 
-    def call(self, number: int, catalog: Catalog, facts: tuple[RoundFacts, ...], now: float) -> Outcome:
-        step, request = self._recording.steps[number], catalog.request
-        model, (layout, previous) = self._model(request.model), self._adopt(step.follows)
-        snapshot = Snapshot(self._arm.settings, model.profile, now, SECRET, layout, previous, model.statistics)
+    def call(
+        self, step: Step, new: Extension, facts: tuple[RoundFacts, ...], left: _Left, now: float
+    ) -> tuple[Outcome, _Left]:
+        catalog, request, model = new.catalog, new.catalog.request, self._model(new.catalog.request.model)
+        snapshot = Snapshot(
+            self._arm.settings, model.profile, now, SECRET, left.layout, left.progress, model.statistics
+        )
 
-        in_force = render(catalog, layout)
-        plan = make_plan(catalog, in_force, snapshot)
-        optimized = optimize(Draft(catalog, facts, plan, snapshot, layout, in_force), self._arm.rules)
+        in_force = render_after(left.sent, new, left.layout)
+        plan = self._arm.planner(catalog, in_force, snapshot)
+        optimized = optimize(Draft(catalog, facts, plan, snapshot, left.layout, in_force), self._arm.rules)
 
         draft, sent = optimized.draft, optimized.draft.rendered
-        usage = self._bill(model, draft, step)
-        answer = ModelCall(200, sent.tokens, 0.0, usage=usage)
-        attempt = Attempt(in_force, optimized, Prompt(sent.head, sent.history), _NO_BYTES, {}, answer)
-        start = Progress("replay", previous.step + 1 if previous else 1, now, request.model)
-        self._left[number] = draft.layout, progress_after(start, request, [attempt])
+        prompt = compile_prompt(draft) if sent.note else Prompt(sent.head, sent.history)
+        attempt = Attempt(in_force, optimized, prompt, _NO_BYTES, {})
+        size = attempt.estimate if sent.note else sent.tokens
+        usage = self._bill(model, draft, step, size)
+        answer = ModelCall(200, size, 0.0, usage=usage)
+
+        start = Progress("replay", left.progress.step + 1 if left.progress else 1, now, request.model)
+        progress = progress_after(start, request, [replace(attempt, outcome=answer)])
         model.statistics = learn(model.statistics, snapshot, [answer], schema_growth=0)
-        return Outcome(step, optimized, usage, find_miss(in_force, draft, usage), missing(step.quotes, draft))
+        outcome = Outcome(step, optimized, usage, find_miss(in_force, draft, usage), missing(step.quotes, draft))
+        return outcome, _Left(draft.layout, progress, sent)
 
     def _model(self, name: str) -> _Model:
         if name not in self._models:
@@ -150,13 +174,9 @@ class _Run:
             self._models[name] = _Model(profile, Cache(profile), Statistics())
         return self._models[name]
 
-    def _adopt(self, follows: int | None) -> tuple[Layout, Progress | None]:
-        """A layout is kept only until the last request that builds on it."""
-        self._followers[follows] -= 1
-        return (self._left.get if self._followers[follows] else self._left.pop)(follows, (Layout(), None))
-
-    def _bill(self, model: _Model, draft: Draft, step: Step) -> Usage:
-        sent, scale = draft.rendered, self._recording.token_scale or model.profile.token_scale
+    def _bill(self, model: _Model, draft: Draft, step: Step, size: int) -> Usage:
+        """`size` includes any note that is not kept, and so never cached."""
+        sent, scale = draft.rendered, self._token_scale or model.profile.token_scale
         usage = model.cache.charge(sent.ids, sent.ends, draft.layout.markers, draft.snapshot.now, scale)
         recorded = step.call.usage.output if step.call.usage else 0
-        return replace(usage, output=recorded or round(total(step.reply) * scale))
+        return replace(usage, prompt=round(size * scale), output=recorded or round(total(step.reply) * scale))

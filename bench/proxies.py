@@ -1,0 +1,87 @@
+"""Installs and starts the proxies that are measured over HTTP."""
+
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+
+@dataclass(frozen=True)
+class Proxy:
+    title: str
+    command: str
+    package: str = ""
+    version: str = ""
+
+    def environment(self, cache: Path) -> Path:
+        return cache / f"{self.package.partition('[')[0]}-{self.version}" if self.package else Path(sys.prefix)
+
+
+CTXPLAN = Proxy("ctxplan balanced", "ctxplan serve --port {port} --upstream {upstream} --store {home}/store.db")
+CLIFF = Proxy(
+    "CliffCompaction 0.1.0 at 100k",
+    "cliff serve --port {port} --anthropic-upstream {upstream} --openai-upstream {upstream} --threshold 100000",
+    "cliffcompaction",
+    "0.1.0",
+)
+HEADROOM = Proxy(
+    "Headroom 0.42.0",
+    "headroom proxy --port {port} --anthropic-api-url {upstream} --openai-api-url {upstream} --disable-kompress"
+    " --no-telemetry --no-rate-limit --no-cache --no-subscription-tracking",
+    "headroom-ai[proxy]",
+    "0.42.0",
+)
+RIVALS = (CLIFF, HEADROOM)
+
+
+def install(proxy: Proxy, cache: Path) -> None:
+    environment = proxy.environment(cache)
+    if not (environment / "bin" / proxy.command.split()[0]).exists():
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        subprocess.run([environment / "bin/pip", "install", "--quiet", f"{proxy.package}=={proxy.version}"], check=True)
+
+
+def isolated(command: list[str]) -> list[str]:
+    """The command with an empty environment, and no network but its own loopback. Linux only."""
+    enter = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+    return [*enter, "env", "-i", "LANG=C.UTF-8", *command]
+
+
+@contextmanager
+def running(proxy: Proxy, upstream: str, cache: Path) -> Iterator[tuple[int, float]]:
+    """Gives its port, and the seconds that it took to listen."""
+    if [name for _, name in socket.if_nameindex() if name != "lo" and _is_routed(name)]:
+        raise SystemExit("bench: proxies are started only in a network namespace")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    environment = proxy.environment(cache)
+    with TemporaryDirectory() as home, (cache / f"{proxy.command.split()[0]}.log").open("w") as log:
+        program, *arguments = (word.format(port=port, upstream=upstream, home=home) for word in proxy.command.split())
+        # Offline, Headroom compresses nothing unless it finds the tokenizer files that LiteLLM ships.
+        tokenizers = next(environment.glob("lib/*/site-packages/litellm/litellm_core_utils/tokenizers"), home)
+        variables = {"HOME": home, "TIKTOKEN_CACHE_DIR": str(tokenizers), "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+        started = time.perf_counter()
+        command = [environment / "bin" / program, *arguments]
+        with subprocess.Popen(command, env=variables, cwd=home, stdout=log, stderr=log) as process:
+            try:
+                while not _listens(port):
+                    if process.poll() is not None:
+                        raise SystemExit(f"bench: {proxy.title} did not start; see {log.name}")
+                    time.sleep(0.005)
+                yield port, time.perf_counter() - started
+            finally:
+                process.kill()
+
+
+def _is_routed(interface: str) -> bool:
+    return f"\n{interface}\t" in Path("/proc/net/route").read_text()
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -1,0 +1,108 @@
+"""Sends a suite through a real proxy to the strict emulator, which counts the tokens and keeps the cache."""
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing, nullcontext
+from http.client import HTTPConnection
+from pathlib import Path
+
+import msgspec
+from bench.proxies import Proxy, running
+from bench.score import Cell, Score, cell
+from bench.suites import THOUGHT, Runs, Suite, build, head
+
+from ctxplan.core.blocks import Json, digest
+from ctxplan.core.usage import Usage
+from ctxplan.models import find_profile
+from ctxplan.replay.evidence import lacking
+from ctxplan.replay.recording import record
+from ctxplan.replay.simulate import Conditions, clock
+from ctxplan.replay.transcript import Node, Transcript
+from ctxplan.testing import Emulator, ToolCall, Turn
+
+HEADERS = {"content-type": "application/json", "x-api-key": "dummy", "anthropic-version": "2023-06-01"}
+_MARKER = {"cache_control": {"type": "ephemeral"}}
+
+
+def measure(proxy: Proxy, suite: Suite, sample: Sequence[Runs], cache: Path) -> Cell:
+    return cell(zip(_scores(proxy, suite, sample, cache), _scores(None, suite, sample, cache), strict=True))
+
+
+def _scores(proxy: Proxy | None, suite: Suite, sample: Sequence[Runs], cache: Path) -> list[Score]:
+    """The scores of rivals and of the direct client are kept, conversation by conversation."""
+    kept = {runs: _kept_at(cache, proxy, suite, runs) for runs in sample}
+    pending = [runs for runs in sample if not kept[runs].exists() or (proxy and not proxy.package)]
+    for runs, score in zip(pending, _send_all(proxy, suite, pending, cache), strict=True) if pending else ():
+        kept[runs].write_bytes(msgspec.json.encode(score))
+    return [msgspec.json.decode(kept[runs].read_bytes(), type=Score) for runs in sample]
+
+
+def _kept_at(cache: Path, proxy: Proxy | None, suite: Suite, runs: Runs) -> Path:
+    (cache / "scores").mkdir(exist_ok=True)
+    return cache / "scores" / digest(repr(proxy), repr(suite), *(path.read_bytes().hex() for path in runs))
+
+
+def _send_all(proxy: Proxy | None, suite: Suite, pending: Sequence[Runs], cache: Path) -> Iterator[Score]:
+    emulator = Emulator()
+    with (
+        emulator.serve() as url,
+        running(proxy, url, cache) if proxy else nullcontext((int(url.split(":")[-1]), 0)) as (port, _),
+    ):
+        for runs in pending:
+            emulator.clock.advance(86_400)  # conversations share no cache entry
+            with closing(HTTPConnection("127.0.0.1", port, timeout=600)) as connection:
+                yield _converse(connection, emulator, build(runs, suite), suite, suite.careless and bool(proxy))
+
+
+def body(transcript: Transcript, messages: Sequence[Json], suite: Suite, careless: bool = False) -> bytes:
+    """A tidy client marks its system text and its newest message."""
+    request = {"model": suite.model, "max_tokens": 8192, **head(transcript, len(messages) // 2, careless)}
+    if not careless:
+        *earlier, last = messages
+        messages = [*earlier, last | {"content": [*last["content"][:-1], last["content"][-1] | _MARKER]}]
+        request["system"][-1] |= _MARKER
+    thinking = {"thinking": {"type": "adaptive"}} if suite.thinks else {}
+    return msgspec.json.encode(request | thinking | {"messages": messages})
+
+
+def post(connection: HTTPConnection, data: bytes) -> tuple[int, bytes]:
+    connection.request("POST", "/v1/messages", data, HEADERS)
+    response = connection.getresponse()
+    return response.status, response.read()
+
+
+def _converse(
+    connection: HTTPConnection, emulator: Emulator, transcript: Transcript, suite: Suite, careless: bool
+) -> Score:
+    recording, profile, score = record(transcript), find_profile(suite.model, {}), Score()
+    times = list(clock(recording, Conditions()))
+    messages: list[Json] = []
+    tasks: list[str] = []
+    dropped = 0
+    for number, step in enumerate(recording.steps):
+        asked, reply = transcript.nodes[2 * number : 2 * number + 2]
+        tasks += [part["text"].strip() for part in asked.content if asked.opens_task and part["type"] == "text"]
+        messages.append({"role": "user", "content": asked.content})
+        emulator.clock.advance(times[number] - times[max(0, number - 1)])
+        emulator.model = lambda prompt, turn=_turn(reply, suite): turn
+        emulator.calls.clear()
+        status, data = post(connection, body(transcript, messages, suite, careless))
+        if status != 200:
+            print(f"bench: call {number + 1} got HTTP {status}: {data[:200]!r}", file=sys.stderr)
+            score.rejected = 1
+            break
+        sent, said = emulator.calls[-1], json.loads(data)["content"]
+        text, billed = sent.prompt.text, sent.usage
+        usage = Usage(billed.prompt, billed.cache_read, billed.cache_write, billed.cache_write_long, billed.output)
+        score.add(profile, usage, lacking(step.quotes, text), max(0, sent.thinking_dropped - dropped))
+        score.instructions_lost += any(task not in text for task in tasks)
+        dropped = max(dropped, sent.thinking_dropped)
+        messages.append({"role": "assistant", "content": said})
+    return score
+
+
+def _turn(reply: Node, suite: Suite) -> Turn:
+    text = "".join(part.get("text", "") for part in reply.content)
+    calls = [ToolCall(part["name"], part["input"], part["id"]) for part in reply.content if part["type"] == "tool_use"]
+    return Turn(text, calls=calls, thinking=THOUGHT if suite.thinks else None)

@@ -1,0 +1,51 @@
+import pytest
+from checks import check_run
+from task import TASK, Model, check_project, whole_task, write_project
+
+from ctxplan.testing import Emulator, ToolCall, Turn
+
+MINI = ["mini", "-y", "--exit-immediately", "-l", "0", "-t", TASK]
+
+
+def shell(command):
+    return ToolCall("bash", {"command": command})
+
+
+def task():
+    return Model(whole_task(shell, ending=Turn(calls=[shell("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")])))
+
+
+@pytest.fixture(autouse=True)
+def mini(box):
+    offline = dict.fromkeys(("LITELLM_LOCAL_MODEL_COST_MAP", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"), "True")
+    box.use("mini", MSWEA_CONFIGURED="true", MSWEA_COST_TRACKING="ignore_errors", **offline)
+    write_project(box.project)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("openai/gpt-5.2", "OPENAI_API_KEY=dummy\nOPENAI_BASE_URL={}/v1"),
+        ("anthropic/claude-sonnet-4-6", "ANTHROPIC_API_KEY=dummy\nANTHROPIC_BASE_URL={}"),
+        ("deepseek/deepseek-v4-pro", "DEEPSEEK_API_KEY=dummy\nDEEPSEEK_API_BASE={}"),
+        ("openrouter/anthropic/claude-sonnet-4.6", "OPENROUTER_API_KEY=dummy\nOPENROUTER_API_BASE={}/api/v1"),
+    ],
+    ids=["openai", "anthropic", "deepseek", "openrouter"],
+)
+def test_long_task(box, name, settings):
+    emulator = Emulator(model := task())
+    with emulator.serve() as url:
+        box.save(".config/mini-swe-agent/.env", settings.format(url))
+        box.run(*MINI, "-m", name)
+    check_project(box.project)
+    check_run(box, emulator, model)
+
+
+def test_a_local_window_is_learnt_from_one_overflow(box):
+    emulator = Emulator(model := task(), window=24_000)
+    with emulator.serve() as url:
+        box.environ["HOSTED_VLLM_API_BASE"] = f"{url}/v1"
+        done = box.run(*MINI, "-m", "hosted_vllm/qwen3-coder")
+    assert "tokens saved" in done.stderr and "$" not in done.stderr.rpartition("ctxplan: ")[2]
+    check_project(box.project)
+    check_run(box, emulator, model, overflows=1)

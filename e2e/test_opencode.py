@@ -1,0 +1,48 @@
+import json
+
+import pytest
+from checks import check_run
+from task import DONE, TASK, Model, check_project, whole_task, write_project
+
+from ctxplan.testing import Emulator, ToolCall
+
+COMPATIBLE = {"npm": "@ai-sdk/openai-compatible", "models": {"qwen3-coder": {}}}
+
+
+def shell(command):
+    return ToolCall("bash", {"command": command, "description": "Run a command"})
+
+
+@pytest.fixture(autouse=True)
+def opencode(box):
+    quiet = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+    box.use("opencode", **{f"OPENCODE_DISABLE_{name}": "1" for name in quiet})
+    write_project(box.project)
+
+
+def point_at(box, url, name, provider):
+    """With a comment and a variable, as people write it."""
+    box.environ["MY_GATEWAY"] = url
+    options = {"baseURL": "{env:MY_GATEWAY}/v1", "apiKey": "dummy"}
+    settings = {"$schema": "https://opencode.ai/config.json", "provider": {name: {**provider, "options": options}}}
+    box.save(".config/opencode/opencode.jsonc", f"// My settings\n{json.dumps(settings | {'share': 'disabled'})}")
+
+
+@pytest.mark.parametrize(
+    ("name", "provider", "protocol"),
+    [
+        ("local/qwen3-coder", COMPATIBLE, "chat"),
+        ("anthropic/claude-sonnet-5-5", {}, "anthropic"),
+        ("openai/gpt-5.2", {}, "responses"),
+    ],
+    ids=["chat", "messages", "responses"],
+)
+def test_long_task(box, name, provider, protocol):
+    emulator = Emulator(model := Model(whole_task(shell)))
+    with emulator.serve() as url:
+        point_at(box, url, name.partition("/")[0], provider)
+        done = box.run("opencode", "run", "--pure", "-m", name, TASK)
+    assert done.stdout.strip().endswith(DONE)
+    assert model.asides and model.steps[0].protocol == protocol
+    check_project(box.project)
+    check_run(box, emulator, model)
