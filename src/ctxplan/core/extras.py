@@ -22,6 +22,8 @@ class Summary(Struct, frozen=True):
 
 
 class Extras(Struct, frozen=True):
+    label: str = ""
+    """The session's id, which names the run."""
     tools: tuple[Block, ...] = ()
     system: tuple[Block, ...] = ()
     opening: tuple[Block, ...] = ()
