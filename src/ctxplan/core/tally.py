@@ -1,0 +1,115 @@
+"""Running sums of calls, from which reports are made. They hold figures and names, and no content."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from math import ceil, log
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+
+from ctxplan.core.blocks import digest
+
+K = TypeVar("K")
+N = TypeVar("N", int, float)
+HOUR = 3600
+_BUCKET = 1.04  # each latency bucket is this much wider than the last
+
+
+class Figures(Struct, frozen=True, array_like=True, gc=False):
+    """Stored by position, so a new field goes last."""
+
+    calls: int = 0
+    failed: int = 0
+    answered: int = 0
+    """Calls for which the provider reported usage."""
+    priced: int = 0
+    cost: float = 0.0
+    saving: float = 0.0
+    shadowed: int = 0
+    shadow_saving: float = 0.0
+    """What the layout that shadow mode did not send would have saved."""
+    prompt: int = 0
+    read: int = 0
+    written: int = 0
+    output: int = 0
+    priced_prompt: int = 0
+    priced_untouched: int = 0
+    """The input of the priced calls as it was sent, and as it would have been untouched."""
+    prefill_saved: int = 0
+    """On the calls that have no price."""
+    follow_ups: int = 0
+    same_prefix: int = 0
+    cacheable: int = 0
+    """Follow-ups to a prompt that was long enough to be cached."""
+    full_prefills: int = 0
+    epochs: int = 0
+    removals: int = 0
+    restores: int = 0
+    failed_restores: int = 0
+    examined: int = 0
+    """Calls whose history was read, which mode off does not do."""
+    missing: int = 0
+    stale: int = 0
+    overflows: int = 0
+    overflow_cost: float = 0.0
+    warned: int = 0
+
+
+class Tally(Struct, frozen=True, omit_defaults=True):
+    """The calls that one run made to one model within one hour."""
+
+    run_id: str = ""
+    hour: int = 0
+    model: str = ""
+    client: str = ""
+    workflow: str = ""
+    arm: str = ""
+    figures: Figures = Figures()
+    latencies: dict[int, int] = {}
+    """Calls, by `bucket`."""
+    misses: dict[str, int] = {}
+    miss_costs: dict[str, float] = {}
+    """By cause: what was paid on top of a cache read. ctxplan's own epochs are not among them."""
+    definition_costs: dict[str, float] = {}
+    results: dict[str, int] = {}
+    result_tokens: dict[str, int] = {}
+    result_costs: dict[str, float] = {}
+    """By tool, as are the three above. Costs count every call that carried the text."""
+
+    @property
+    def labels(self) -> str:
+        """With the run and the hour, the key that it is stored under."""
+        return digest(self.model, self.client, self.workflow, self.arm)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        tables = {name: merged([getattr(self, name), getattr(other, name)]) for name in _TABLES}
+        return replace(other, figures=summed([self.figures, other.figures]), **tables)
+
+
+_TABLES = ("latencies", "misses", "miss_costs", "definition_costs", "results", "result_tokens", "result_costs")
+
+
+def summed(figures: Sequence[Figures]) -> Figures:
+    return figures[0] if len(figures) == 1 else Figures(*map(sum, zip(*map(astuple, figures), strict=True)))
+
+
+def merged(tables: Iterable[Mapping[K, N]]) -> dict[K, N]:
+    sums: dict[K, N] = {}
+    for table in tables:
+        for key, value in table.items():
+            sums[key] = sums.get(key, 0) + value
+    return sums
+
+
+def bucket(ms: float) -> int:
+    return round(log(max(1.0, ms), _BUCKET))
+
+
+def percentile(latencies: Mapping[int, int], share: float) -> float | None:
+    """In milliseconds, within 2%."""
+    wanted, seen = ceil(share * sum(latencies.values())), 0
+    for each in sorted(latencies):
+        seen += latencies[each]
+        if seen >= wanted:
+            return _BUCKET**each
+    return None
