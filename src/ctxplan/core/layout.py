@@ -49,13 +49,6 @@ class Splice(Struct, frozen=True, array_like=True):
     items: list[Json]
 
 
-class Use(Struct, frozen=True, array_like=True):
-    """How often the agent has drawn on a round, and in which round it last did."""
-
-    count: int
-    last: int
-
-
 class Marker(Struct, frozen=True, array_like=True):
     """A cache entry that covers the first `end` blocks of a prompt."""
 
@@ -72,8 +65,6 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     """Text that stays after a block, by that block's id."""
     splices: dict[str, Splice] = {}
     """By the id of the merged reply's first block."""
-    uses: dict[str, Use] = {}
-    """By round key."""
     system_lines: dict[str, str] = {}
     """The hash of each system line that holds a number, by its shape."""
     moved: dict[str, bool] = {}
@@ -84,8 +75,6 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     drops_thinking: bool = False
     strained: bool = False
     """The low-water mark is out of reach, and that has been reported."""
-    rounds: int = 0
-    """How many rounds `uses` takes into account."""
     epoch: int = 0
     markers: tuple[Marker, ...] = ()
     head: tuple[str, ...] = ()
@@ -112,7 +101,7 @@ class Delta(Struct, frozen=True, array_like=True):
     added: Layout
 
 
-_TABLES = ("renderings", "folds", "notes", "splices", "uses", "system_lines", "moved")
+_TABLES = ("renderings", "folds", "notes", "splices", "system_lines", "moved")
 
 
 def delta(parent: Layout, child: Layout) -> Delta:

@@ -23,12 +23,10 @@ from ctxplan.optimize.pressure import (
     trim_schemas,
 )
 from ctxplan.optimize.stabilise import append_note, arrange_tools, move_volatile_lines
-from ctxplan.optimize.utility import track_uses
 
 RULES: tuple[Rule, ...] = (
     arrange_tools,
     move_volatile_lines,
-    track_uses,
     reduce_new_results,
     evict_by_price,
     clear_on_server,

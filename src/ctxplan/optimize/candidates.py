@@ -4,14 +4,17 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from ctxplan.bind.uses import Standing
 from ctxplan.core.blocks import Role
 from ctxplan.core.catalog import Round
 from ctxplan.optimize.costs import Costs
-from ctxplan.optimize.digests import LINE_TOKENS, MARKER_TOKENS, NAME_TOKENS, name_budget
 from ctxplan.optimize.draft import Draft
-from ctxplan.optimize.utility import idle, need
+from ctxplan.optimize.utility import text_need
 
-CYCLE = 15  # calls until the next epoch would take what this one leaves
+CYCLE = 20  # calls until the next epoch would take what this one leaves
+MARKER_TOKENS = 42  # of a result's marker with its framing, before the names
+LINE_TOKENS = 36  # of a line in a digest, before the names
+MOST_NAMES = 0.2  # the share of a text's size that the names which it leaves behind may take
 
 
 class Candidate(Struct, frozen=True, gc=False):
@@ -24,9 +27,10 @@ class Candidate(Struct, frozen=True, gc=False):
     risk: float
     """The expected cost of needing it again."""
     idle: int
+    """The calls since the model last took anything from it."""
 
-    def value(self, costs: Costs, calls: int = CYCLE) -> float:
-        return costs.keeping(self.saved, calls) - self.risk
+    def value(self, costs: Costs) -> float:
+        return costs.keeping(self.saved, CYCLE) - self.risk
 
 
 def candidates(draft: Draft, costs: Costs, keep: int) -> Iterator[tuple[list[Candidate], Candidate | None]]:
@@ -37,26 +41,36 @@ def candidates(draft: Draft, costs: Costs, keep: int) -> Iterator[tuple[list[Can
 
 
 def _of_round(draft: Draft, costs: Costs, round: Round) -> tuple[list[Candidate], Candidate | None]:
-    places, blocks, facts = draft.rendered.places, draft.rendered.blocks, draft.facts[round.index]
-    quiet, evictions, risk, kept = idle(draft, round), [], 0.0, 0
-    for index, (result, known) in enumerate(zip(round.results, facts.results, strict=True)):
-        place, names = places[result.id], NAME_TOKENS * min(len(known.names) // 2, name_budget(result.tokens))
-        chance = need(draft, round, known.kind == "code") * min(1, result.tokens / 1000)
-        kept += names
-        if not (known.protected or is_gone(draft, result.id)):
-            risk += chance * costs.miss(result.tokens)
-            saved = blocks[place].tokens - MARKER_TOKENS - names
-            evictions.append(Candidate(round, index, place, saved, chance * costs.miss(result.tokens), quiet))
-    if any(known.protected for known in facts.results) or not round.whole:
-        return evictions, None
-    first, last = places[round.action[0].id], places[(round.results or round.action)[-1].id]
-    said = sum([block.tokens for block in round.action])
-    kept += LINE_TOKENS * max(1, len(round.results)) + NAME_TOKENS * min(len(facts.names) // 3, name_budget(said))
-    risk += need(draft, round, True) * min(1, said / 1500) * costs.miss(said)
-    saved = draft.rendered.ends[last + 1] - draft.rendered.ends[first] - kept
-    while first > len(draft.rendered.head) and blocks[first - 1].role is Role.SYSTEM:
+    shown = [index for index, result in enumerate(round.results) if not is_gone(draft, result.id)]
+    known = draft.facts[round.index].results
+    evictions = [_eviction(draft, costs, round, index) for index in shown if not known[index].protected]
+    foldable = round.whole and not any(facts.protected for facts in known)
+    return evictions, _fold(draft, costs, round, evictions) if foldable else None
+
+
+def _eviction(draft: Draft, costs: Costs, round: Round, index: int) -> Candidate:
+    text, place = draft.uses.of(round, index), draft.rendered.places[round.results[index].id]
+    shown = draft.rendered.blocks[place].tokens
+    # What a preview left out is out of view already.
+    risk = text_need(text, draft.uses) * costs.miss(text.tokens) * min(1, shown / max(1, text.tokens)) ** 0.5
+    return Candidate(round, index, place, shown - MARKER_TOKENS - _names_size(text), risk, draft.uses.now - text.quoted)
+
+
+def _fold(draft: Draft, costs: Costs, round: Round, evictions: list[Candidate]) -> Candidate:
+    rendered, reply = draft.rendered, draft.uses.of(round, None)
+    first, last = rendered.places[round.action[0].id], rendered.places[(round.results or round.action)[-1].id]
+    names = _names_size(reply) + sum([_names_size(draft.uses.of(round, index)) for index in range(len(round.results))])
+    saved = rendered.ends[last + 1] - rendered.ends[first] - LINE_TOKENS * max(1, len(round.results)) - names
+    risk = text_need(reply, draft.uses) * costs.miss(reply.tokens) + sum([each.risk for each in evictions])
+    idle = min([draft.uses.now - reply.quoted, *[each.idle for each in evictions]])
+    while first > len(rendered.head) and rendered.blocks[first - 1].role is Role.SYSTEM:
         first -= 1  # a system message moves on to the next reply that stays
-    return evictions, Candidate(round, None, first, saved, risk, quiet)
+    return Candidate(round, None, first, saved, risk, idle)
+
+
+def _names_size(text: Standing) -> int:
+    """A guess at the tokens that its names will take in a digest."""
+    return min(2 * text.names, int(MOST_NAMES * text.tokens))
 
 
 def is_gone(draft: Draft, id: str) -> bool:

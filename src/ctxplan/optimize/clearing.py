@@ -13,8 +13,8 @@ from ctxplan.optimize.candidates import Candidate, candidates, is_gone
 from ctxplan.optimize.costs import Costs, costs_of
 from ctxplan.optimize.draft import Change, Draft, Skip
 from ctxplan.optimize.epochs import KEEP, LEAST_SAVED, price
-from ctxplan.optimize.removal import names_that_stay
 from ctxplan.optimize.stabilise import with_note
+from ctxplan.optimize.view import view_after
 from ctxplan.plan.render import CLEARED_TOKENS
 
 HEADER = (
@@ -56,14 +56,14 @@ def _clearable(draft: Draft, costs: Costs) -> list[Candidate]:
 
 def _clear(draft: Draft, chosen: list[Candidate], reason: str) -> Change:
     """The provider's placeholder says nothing, so the refs and names go in a note after the newest message."""
-    in_view, renderings = names_that_stay(draft, chosen), dict(draft.layout.renderings)
+    view, renderings = view_after(draft, costs_of(draft), chosen), dict(draft.layout.renderings)
     lines, decisions, artifacts = [HEADER.format(tool=draft.tool)], [], []
     for candidate in chosen:
         index = candidate.result or 0
         result, facts = candidate.round.results[index], draft.facts[candidate.round.index].results[index]
         artifact, before = draft.artifact(result, facts), draft.rendered.blocks[candidate.place].tokens
         if result.tokens > _WORTH_A_LINE:
-            lines.append(digests.result_line(result, facts, artifact.ref, in_view))
+            lines.append(digests.result_line(view, candidate.round, index, artifact.ref))
         # The signatures cover what was sent, so a preview must go on being sent.
         sent = renderings[result.id].text if result.id in renderings else ""
         renderings[result.id] = Rendering(Action.CLEAR, "clear_on_server", sent, artifact.ref)

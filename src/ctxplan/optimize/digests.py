@@ -1,32 +1,18 @@
 """What stands in the place of removed text: enough to go on, or to know what to restore."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
-from ctxplan.bind.facts import ResultFacts, RoundFacts, arguments
+from ctxplan.bind.facts import ResultFacts, arguments
+from ctxplan.bind.names import names as names_in
 from ctxplan.core.blocks import Block, Role
 from ctxplan.core.catalog import Round
 from ctxplan.optimize.draft import clip, subject
+from ctxplan.optimize.view import View
 from ctxplan.reducers import outcome
 
-NAME_TOKENS = 5
-MARKER_TOKENS = 42  # of a result's marker with its framing, before the names
-LINE_TOKENS = 36  # of a line in a digest, before the names
 _OPEN, _CLOSE = "<system-reminder>", "</system-reminder>"
 _LONGEST_REMINDER = 4000
-
-
-def name_budget(tokens: int) -> int:
-    """How many names a text of this size may leave behind."""
-    return min(80, 4 + tokens // 40)
-
-
-def pick_names(found: Mapping[str, int], in_view: set[str], most: int) -> list[str]:
-    """The names most worth keeping of those that would otherwise leave the prompt. They then count as in view."""
-    leaving = [name for name in found if name not in in_view]
-    chosen = set(sorted(leaving, key=lambda name: -found[name] / len(name) ** 0.5)[:most])
-    in_view |= chosen
-    return [name for name in leaving if name in chosen]
 
 
 def reminders(text: str) -> list[str]:
@@ -47,31 +33,37 @@ def preview_notice(facts: ResultFacts, ref: str, tool: str, names: list[str]) ->
     return f"[ctxplan: a preview of {facts.lines} lines. The original is intact: {tool}(ref={ref}).{mentions}]"
 
 
-def marker(result: Block, facts: ResultFacts, ref: str, tool: str, in_view: set[str]) -> str:
+def marker(view: View, round: Round, index: int, ref: str) -> str:
     """In place of an evicted result, whose call stays in view."""
-    names = pick_names(facts.names, in_view, name_budget(result.tokens))
+    result, facts = round.results[index], view.draft.facts[round.index].results[index]
+    names = view.keep_names(facts.names, view.draft.uses.of(round, index))
     what = f"{facts.lines} lines" + (f" and {len(result.attachments)} attachments" if result.attachments else "")
     details = _joined(_outcome(result, facts), "Mentions: " + " ".join(names) if names else "")
-    text = f"[ctxplan removed {what}, intact at {tool}(ref={ref}){'. ' if details else ''}{details}]"
-    return "\n".join([text, *quoted_reminders(result.text, in_view)])
+    text = f"[ctxplan removed {what}, intact at {view.draft.tool}(ref={ref}){'. ' if details else ''}{details}]"
+    return "\n".join([text, *quoted_reminders(result.text, view.seen)])
 
 
-def result_line(result: Block, facts: ResultFacts, ref: str, in_view: set[str]) -> str:
+def result_line(view: View, round: Round, index: int, ref: str) -> str:
     """For a result that the provider clears, leaving a bare placeholder."""
-    names = pick_names(facts.names, in_view, name_budget(result.tokens))
+    result, facts = round.results[index], view.draft.facts[round.index].results[index]
+    names = view.keep_names(facts.names, view.draft.uses.of(round, index))
     line = _joined(f"{ref} {subject(facts)}", _outcome(result, facts), " ".join(names))
-    return "\n".join([line, *quoted_reminders(result.text, in_view)])
+    return "\n".join([line, *quoted_reminders(result.text, view.seen)])
 
 
-def round_line(round: Round, facts: RoundFacts, ref: str, in_view: set[str], terse: bool = False) -> str:
+def round_line(view: View, round: Round, ref: str) -> str:
     """A folded round in its digest: what was done, how it ended, and the names that it held."""
+    facts, uses = view.draft.facts[round.index], view.draft.uses
     pairs = list(zip(round.results, facts.results, strict=True))
     done = [_joined(subject(known, 70), _outcome(result, known), glue=" → ") for result, known in pairs]
     words = " ".join(" ".join(block.text[:600] for block in round.action if block.role is Role.ASSISTANT).split())
-    texts = [(facts.names, sum(block.tokens for block in round.action)), *((k.names, r.tokens) for r, k in pairs)]
-    names = [name for found, size in texts for name in pick_names(found, in_view, 0 if terse else name_budget(size))]
-    line = _joined(f"{ref} " + ("; ".join(done) or f"replied: {clip(words, 240)}"), " ".join(names))
-    return "\n".join([line, *(quote for result, _ in pairs for quote in quoted_reminders(result.text, in_view))])
+    opening = f"{ref} " + ("; ".join(done) or f"replied: {clip(words, 240)}")
+    view.seen.update(names_in(opening))
+    names = view.keep_names(facts.names, uses.of(round, None))
+    for index, known in enumerate(facts.results):
+        names += view.keep_names(known.names, uses.of(round, index))
+    quotes = [quote for result in round.results for quote in quoted_reminders(result.text, view.seen)]
+    return "\n".join([_joined(opening, " ".join(names)), *quotes])
 
 
 def transcript(round: Round) -> str:

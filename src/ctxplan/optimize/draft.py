@@ -7,6 +7,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from ctxplan.bind.facts import ResultFacts, RoundFacts
+from ctxplan.bind.uses import Uses, follow
 from ctxplan.core import cache
 from ctxplan.core.artifacts import Artifact, make_ref
 from ctxplan.core.blocks import Block, Role
@@ -42,6 +43,10 @@ class Draft:
     @cached_property
     def entries(self) -> Sequence[int]:
         return cache.live_entries(self.snapshot, self.catalog.request.model, self.intact)
+
+    @cached_property
+    def uses(self) -> Uses:
+        return follow(self.catalog, self.facts)
 
     @cached_property
     def thinking(self) -> list[int]:

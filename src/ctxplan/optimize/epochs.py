@@ -13,7 +13,7 @@ from ctxplan.optimize.removal import remove
 
 KEEP = 3  # the newest rounds, which no price touches
 LEAST_SAVED = 400  # tokens; below this an epoch is not worth its noise
-PATIENCE = 1.0
+PATIENCE = 1.5
 
 
 class Epoch(Struct, frozen=True):

@@ -16,6 +16,7 @@ from ctxplan.optimize import digests
 from ctxplan.optimize.costs import costs_of, dollars, rewrite_cost, thousands
 from ctxplan.optimize.draft import Change, Draft, Skip, subject
 from ctxplan.optimize.modes import APPETITES
+from ctxplan.optimize.view import View
 from ctxplan.reducers import difference, reduce
 
 _SMALLEST_REPEAT = 200  # tokens
@@ -26,12 +27,13 @@ class Result(Struct, frozen=True):
     round: Round
     block: Block
     facts: ResultFacts
+    index: int
 
 
 def results_of(draft: Draft, rounds: slice) -> Iterator[Result]:
     for round, known in zip(draft.catalog.rounds[rounds], draft.facts[rounds], strict=True):
-        for block, facts in zip(round.results, known.results, strict=True):
-            yield Result(round, block, facts)
+        for index, block in enumerate(round.results):
+            yield Result(round, block, known.results[index], index)
 
 
 def unsent(draft: Draft) -> list[Result]:
@@ -121,8 +123,8 @@ def _preview(draft: Draft, result: Result, smallest: int) -> tuple[str, str] | N
     preview = reduce(block.text, origin(result.round, block), round(budget * shrink))
     if preview is None:
         return None
-    most = round(digests.name_budget(block.tokens) * shrink)
-    omitted = digests.pick_names(result.facts.names, set(names(preview.body)), most)
+    view, standing = View(draft, costs_of(draft), set(names(preview.body))), draft.uses.of(result.round, result.index)
+    omitted = view.keep_names(result.facts.names, replace(standing, tokens=min(block.tokens, round(4 * budget * shrink))))
     notice = digests.preview_notice(result.facts, draft.artifact(block, result.facts).ref, draft.tool, omitted)
     text = _with_reminders(preview.render(notice), block)
     return (preview.kind, text) if block.with_text(text).tokens < 0.8 * block.tokens else None

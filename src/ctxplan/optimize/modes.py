@@ -16,6 +16,6 @@ class Appetite(Struct, frozen=True):
 
 APPETITES = {
     Mode.CONSERVATIVE: Appetite(reduce_above=4000, preview=1500, miss_penalty=150_000),
-    Mode.BALANCED: Appetite(reduce_above=2000, preview=700, miss_penalty=25_000),
-    Mode.AGGRESSIVE: Appetite(reduce_above=1200, preview=450, miss_penalty=0),
+    Mode.BALANCED: Appetite(reduce_above=2000, preview=700, miss_penalty=46_000),
+    Mode.AGGRESSIVE: Appetite(reduce_above=1200, preview=450, miss_penalty=17_000),
 }

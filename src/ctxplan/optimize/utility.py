@@ -1,37 +1,52 @@
-"""Residual utility: the chance that the agent will need a block again, estimated without a model."""
+"""Residual utility: the chance that the agent will need a text or a name again, estimated without a model.
 
-from math import exp
+Each is a logistic function of a few signs, with weights that bench/fit_need.py fits.
+"""
 
-from msgspec.structs import replace
+import re
+from collections.abc import Iterable, Sequence
+from math import exp, log1p
+from operator import mul
 
-from ctxplan.core.catalog import Round
-from ctxplan.core.layout import Use
-from ctxplan.optimize.draft import Change, Draft, Skip
+from ctxplan.bind.uses import Standing, Uses
+from ctxplan.optimize.weights import NAME_WEIGHTS, TEXT_WEIGHTS
 
-
-def track_uses(draft: Draft) -> Change | Skip:
-    """Credit each name in the model's new replies to the newest round that held it."""
-    rounds, uses = draft.catalog.rounds, dict(draft.layout.uses)
-    new = range(max(min(draft.layout.rounds, len(rounds)), len(rounds) - 30), len(rounds))
-    if not new:
-        return Skip("no new reply")
-    for index in new:
-        wanted = set(draft.facts[index].names)
-        for earlier in range(index - 1, -1, -1):
-            if not wanted:
-                break
-            if found := {name for result in draft.facts[earlier].results for name in result.names.keys() & wanted}:
-                key = rounds[earlier].key
-                uses[key] = Use(uses[key].count + 1 if key in uses else 1, index)
-                wanted -= found
-    drawn = sum(use.last >= new[0] for use in uses.values())
-    return Change(replace(draft.layout, uses=uses, rounds=len(rounds)), f"the model drew on {drawn} earlier rounds")
+HORIZON = 20  # calls within which a text counts as needed
+_CODE = ("code", "diff")
+_FILE = re.compile(r"\.[a-z]{1,4}$")
+_LETTERS = re.compile(r"[A-Za-z]{3}")
 
 
-def idle(draft: Draft, round: Round) -> int:
-    use = draft.layout.uses.get(round.key)
-    return max(0, len(draft.catalog.rounds) - 1 - max(round.index, use.last if use else 0))
+def text_signs(text: Standing, uses: Uses) -> Sequence[float]:
+    """In the order of TEXT_WEIGHTS."""
+    now, reply, code = uses.now, text.kind == "reply", text.kind in _CODE
+    lines, age = log1p(text.lines), log1p(now - text.round)
+    return (
+        *(1, reply, code, text.kind == "search"),
+        *(lines * reply, lines * code, lines, not text.lines),
+        *(log1p(text.names), log1p(text.tokens) * reply, text.recurring),
+        *(age, age * reply, log1p(now - text.quoted), log1p(now - text.touched)),
+        *(text.round < uses.briefed, text.round < uses.finished),
+    )
 
 
-def need(draft: Draft, round: Round, code: bool) -> float:
-    return (0.5 if code else 0.2) * exp(-idle(draft, round) / (12 if code else 4)) + 0.005
+def name_signs(name: str, count: int, spread: int, written: bool, text: Standing, uses: Uses) -> Sequence[float]:
+    """In the order of NAME_WEIGHTS. `spread` is how many texts hold the name; `written`, whether the model has."""
+    return (
+        *(1, log1p(count), log1p(spread), written, len(name)),
+        *(bool(_FILE.search(name)), "/" in name, "." in name, not _LETTERS.search(name)),
+        *(log1p(text.names), text.kind in _CODE, log1p(uses.now - text.quoted), text.round < uses.finished),
+    )
+
+
+def text_need(text: Standing, uses: Uses) -> float:
+    """A text all of whose lines and names a later one repeats is superseded."""
+    return _chance(TEXT_WEIGHTS.values(), text_signs(text, uses)) if text.lines or text.names else 0.0
+
+
+def name_need(name: str, count: int, spread: int, written: bool, text: Standing, uses: Uses) -> float:
+    return _chance(NAME_WEIGHTS.values(), name_signs(name, count, spread, written, text, uses))
+
+
+def _chance(weights: Iterable[float], signs: Sequence[float]) -> float:
+    return 1 / (1 + exp(-sum(map(mul, weights, signs))))

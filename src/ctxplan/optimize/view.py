@@ -1,0 +1,84 @@
+"""Which names the model can still see, and which others are worth their tokens in a digest."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ctxplan.bind.names import names
+from ctxplan.bind.uses import Standing
+from ctxplan.core.layout import Action, Rendering
+from ctxplan.optimize.candidates import MOST_NAMES, Candidate
+from ctxplan.optimize.costs import Costs
+from ctxplan.optimize.draft import Draft
+from ctxplan.optimize.utility import name_need
+
+DECISIVE = 0.1  # how often a name that is used again is all that the model lacked
+_MOST_ALIKE = 12  # of names that differ only in their digits, which tell a reader nothing more
+_DIGITS = re.compile(r"\d+")
+
+
+@dataclass
+class View:
+    draft: Draft
+    costs: Costs
+    seen: set[str]
+    """The names and reminders in view. Whatever a digest keeps joins them."""
+    terse: bool = False
+    _spread: Counter[str] = field(default_factory=Counter)
+    _written: set[str] = field(default_factory=set)
+
+    def keep_names(self, found: Mapping[str, int], text: Standing) -> list[str]:
+        """Those of a leaving text's names that cost less to keep than to lack, in their own order."""
+        worth = {} if self.terse else self._worth({n: count for n, count in found.items() if n not in self.seen}, text)
+        room, alike, kept = MOST_NAMES * text.tokens + 10, Counter[str](), set[str]()
+        for name in sorted(worth, key=lambda name: -worth[name]):
+            if worth[name] < 1 or room < 0:
+                break
+            alike[shape := _DIGITS.sub("0", name)] += 1
+            if alike[shape] <= _MOST_ALIKE:
+                kept.add(name)
+                room -= _size(name)
+        self.seen |= kept
+        return [name for name in worth if name in kept]
+
+    def _worth(self, found: Mapping[str, int], text: Standing) -> dict[str, float]:
+        """For each name, the expected cost of lacking it, over the cost of keeping it."""
+        if found and not self._spread:
+            self._count()
+        odds = DECISIVE * self.costs.miss(text.tokens) / (self.costs.keeping(1, self.costs.calls_left) or 1)
+        uses, spread, written = self.draft.uses, self._spread, self._written
+        return {
+            name: odds * name_need(name, count, spread[name], name in written, text, uses) / _size(name)
+            for name, count in found.items()
+        }
+
+    def _count(self) -> None:
+        for facts in self.draft.facts:
+            self._written.update(facts.names)
+            for text in (facts, *facts.results):
+                self._spread.update(text.names.keys())
+
+
+def _size(name: str) -> float:
+    return 1.5 + len(name) / 4
+
+
+def view_after(draft: Draft, costs: Costs, chosen: Sequence[Candidate], terse: bool = False) -> View:
+    """What stays in view once the chosen have left."""
+    leaving = {(candidate.round.key, candidate.result) for candidate in chosen}
+    seen = {name for note in draft.layout.notes.values() for name in names(note)}
+    for round, facts in zip(draft.catalog.rounds, draft.facts, strict=True):
+        if fold := draft.layout.folds.get(round.key):
+            seen.update(names(fold.text))
+        elif (round.key, None) not in leaving:
+            seen.update(facts.names)
+            for index, result in enumerate(round.results):
+                rendering = draft.layout.renderings.get(result.id)
+                if (round.key, index) not in leaving:
+                    seen.update(_shown_names(rendering) if rendering else facts.results[index].names)
+    return View(draft, costs, seen, terse)
+
+
+def _shown_names(rendering: Rendering) -> dict[str, int]:
+    return {} if rendering.action is Action.CLEAR else names(rendering.text)
