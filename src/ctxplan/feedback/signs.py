@@ -1,0 +1,43 @@
+"""Signs that a prompt held too little, or too much. Each needs the facts that Bind finds."""
+
+from ctxplan.core.blocks import Block
+from ctxplan.core.catalog import Round
+from ctxplan.core.layout import Action, Layout
+from ctxplan.optimize.draft import Draft
+
+
+def client_restores(draft: Draft) -> list[bool]:
+    """For each restore that the client has just run itself, whether it succeeded."""
+    if not (draft.catalog.client_restores and draft.facts):
+        return []
+    newest = zip(draft.catalog.rounds[-1].results, draft.facts[-1].results, strict=True)
+    return [not block.error for block, known in newest if known.restored]
+
+
+def fetched_again(draft: Draft) -> bool:
+    """Whether the agent has just repeated a call, and got only what ctxplan had taken from it."""
+    wanted = {(known.call, known.content) for known in draft.facts[-1].results} if draft.facts else set()
+    gone: dict[tuple[str, str], bool] = {}
+    for round, facts in zip(draft.catalog.rounds[:-1], draft.facts, strict=False):
+        for block, known in zip(round.results, facts.results, strict=True):
+            if (key := (known.call, known.content)) in wanted and not known.writes:
+                gone[key] = gone.get(key, True) and _gone(draft.snapshot.layout, round, block)
+    return any(gone.values())
+
+
+def stale_results(draft: Draft) -> int:
+    """The results in view that a later one has superseded: the same call was made again, or the file was changed."""
+    calls, changed, stale = set[str](), set[str](), 0
+    for round, facts in zip(reversed(draft.catalog.rounds), reversed(draft.facts), strict=True):
+        for block, known in zip(round.results, facts.results, strict=True):
+            outdated = known.call in calls or (known.kind == "code" and not changed.isdisjoint(known.files))
+            stale += outdated and not known.writes and not _gone(draft.layout, round, block)
+        for known in facts.results:
+            calls.add(known.call)
+            changed.update(known.files if known.writes else ())
+    return stale
+
+
+def _gone(layout: Layout, round: Round, result: Block) -> bool:
+    rendering = layout.renderings.get(result.id)
+    return round.key in layout.folds or (rendering is not None and rendering.action in (Action.EVICT, Action.CLEAR))

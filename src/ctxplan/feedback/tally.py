@@ -1,0 +1,148 @@
+"""What one call adds to the sums behind reports. docs/reports.md defines the measures."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ctxplan.core.blocks import Role
+from ctxplan.core.profiles import Profile
+from ctxplan.core.tally import HOUR, Figures, Tally, bucket
+from ctxplan.core.trace import Cause, Trace
+from ctxplan.core.usage import Usage
+from ctxplan.feedback.record import Attempt
+from ctxplan.feedback.signs import client_restores, fetched_again, stale_results
+from ctxplan.feedback.window import tool_names
+from ctxplan.optimize.draft import Draft
+from ctxplan.store import Call
+
+FULL_PREFILL = 0.9  # of the previous prompt, paid for again
+NEARLY_FULL = 0.95  # of the window
+
+
+def make_tally(call: Call, attempts: Sequence[Attempt]) -> Tally:
+    trace = call.trace
+    tally = Tally(call.run_id, int(call.progress.started // HOUR), trace.model, trace.client, trace.workflow, trace.arm)
+    figures = _outcome(trace)
+    first = next((attempt for attempt in attempts if attempt.usage), None)
+    if first is None or first.usage is None:
+        return replace(tally, figures=figures)
+    figures = _evidence(_cache(_spend(figures, call), trace, first.draft), trace, first.draft)
+    latency = bucket(sum(each.latency_ms for each in trace.model_calls))
+    tally = replace(tally, figures=figures, latencies={latency: 1})
+    return _with_tools(_with_miss(tally, trace, first.draft, first.usage), first.draft, first.usage)
+
+
+def _outcome(trace: Trace) -> Figures:
+    last = trace.model_calls[-1] if trace.model_calls else None
+    cut_off = bool(last and last.truncated and last.usage and _fills(last.usage, trace.plan.window))
+    return Figures(
+        calls=1,
+        failed=int(last is None or bool(last.error)),
+        epochs=int(trace.epoch),
+        overflows=int(cut_off or trace.plan.recovery > 0),
+        overflow_cost=(trace.cost or 0.0) if cut_off or trace.plan.recovery else 0.0,
+        warned=int(bool(trace.warnings)),
+    )
+
+
+def _fills(usage: Usage, window: int) -> bool:
+    return usage.prompt + usage.output >= NEARLY_FULL * window
+
+
+def _spend(figures: Figures, call: Call) -> Figures:
+    trace, usages = call.trace, [each.usage for each in call.trace.model_calls if each.usage]
+    prompt = sum(usage.prompt for usage in usages)
+    figures = replace(
+        figures,
+        answered=1,
+        prompt=prompt,
+        read=sum(usage.read for usage in usages),
+        written=sum(usage.written for usage in usages),
+        output=sum(usage.output for usage in usages),
+    )
+    if trace.cost is None:
+        return replace(figures, prefill_saved=trace.prefill_saved)
+    return replace(
+        figures,
+        priced=1,
+        cost=trace.cost,
+        saving=trace.saving or 0.0,
+        shadowed=int(trace.shadow_cost is not None),
+        shadow_saving=0.0 if trace.shadow_cost is None else trace.cost - trace.shadow_cost,
+        priced_prompt=prompt,
+        priced_untouched=call.progress.untouched or prompt,
+    )
+
+
+def _cache(figures: Figures, trace: Trace, draft: Draft) -> Figures:
+    previous = draft.snapshot.previous
+    if previous is None:
+        return figures
+    cacheable = previous.prompt >= max(1, draft.snapshot.profile.min_cached)
+    return replace(
+        figures,
+        follow_ups=1,
+        same_prefix=int(draft.layout.head == draft.snapshot.layout.head),
+        cacheable=int(cacheable),
+        full_prefills=int(cacheable and trace.miss is not None and trace.miss.tokens >= FULL_PREFILL * previous.prompt),
+    )
+
+
+def _evidence(figures: Figures, trace: Trace, draft: Draft) -> Figures:
+    found = [restore.found for each in trace.model_calls for restore in each.restores] + client_restores(draft)
+    examined = len(draft.facts) == len(draft.catalog.rounds) and trace.mode != "off"
+    return replace(
+        figures,
+        removals=len({decision.ref for decision in trace.decisions if decision.ref}),
+        restores=len(found),
+        failed_restores=found.count(False),
+        examined=int(examined),
+        missing=int(examined and (bool(found) or fetched_again(draft))),
+        stale=stale_results(draft) if examined else 0,
+    )
+
+
+def _with_miss(tally: Tally, trace: Trace, draft: Draft, usage: Usage) -> Tally:
+    miss, profile = trace.miss, draft.snapshot.profile
+    if miss is None or miss.cause is Cause.FIRST_CALL or miss.by == "ctxplan":
+        return tally
+    cached, uncached = _prices(profile, usage)
+    return replace(
+        tally, misses={miss.cause.value: 1}, miss_costs={miss.cause.value: miss.tokens * (uncached - cached)}
+    )
+
+
+def _prices(profile: Profile, usage: Usage) -> tuple[float, float]:
+    """What one cached and one uncached token of this prompt cost."""
+    if not (profile.priced and usage.prompt):
+        return 0.0, 0.0
+    cached, rest = profile.cost(Usage(usage.prompt, read=usage.prompt)) / usage.prompt, usage.prompt - usage.read
+    return cached, (profile.cost(replace(usage, output=0)) - cached * usage.read) / rest if rest else cached
+
+
+def _with_tools(tally: Tally, draft: Draft, usage: Usage) -> Tally:
+    """Shares out the prompt's cost among the tools' definitions and results."""
+    sent, rounds = draft.rendered, draft.catalog.rounds
+    scale, (cached, uncached) = usage.prompt / max(1, sent.tokens), _prices(draft.snapshot.profile, usage)
+    names, definitions, carried = tool_names(sent.history), {}, defaultdict[str, float](float)
+    for block, start in zip(sent.blocks, sent.ends, strict=False):
+        if block.role is Role.TOOL or block.role is Role.RESULT:
+            read = min(block.tokens * scale, max(0.0, usage.read - start * scale))
+            cost = read * cached + (block.tokens * scale - read) * uncached
+            if block.role is Role.RESULT:
+                carried[names.get(block.call_id, "")] += cost
+            elif not block.name.endswith(draft.tool):
+                definitions[block.name] = cost
+    results, tokens = Counter[str](), Counter[str]()
+    for block in rounds[-1].results if rounds else ():
+        if block.role is Role.RESULT:
+            results[names.get(block.call_id, "")] += 1
+            tokens[names.get(block.call_id, "")] += round(block.tokens * scale)
+    return replace(
+        tally,
+        definition_costs=definitions,
+        results=dict(results),
+        result_tokens=dict(tokens),
+        result_costs=dict(carried),
+    )
