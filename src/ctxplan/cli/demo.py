@@ -1,7 +1,5 @@
 """`ctxplan demo`."""
 
-import sys
-from contextlib import closing
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -14,13 +12,10 @@ app = typer.Typer()
 def demo() -> None:
     """Watch ctxplan work on a scripted agent's run. It needs no key and no network."""
     from ctxplan.demo.run import run
-    from ctxplan.demo.story import INTRODUCTION, story
-    from ctxplan.reports.terminal import TREE, show
-    from ctxplan.store import Database, Store
+    from ctxplan.demo.story import INTRODUCTION, STYLES, story
+    from ctxplan.reports.terminal import show
 
     typer.echo(f"{INTRODUCTION}\n")
     store = Path(mkdtemp(prefix="ctxplan-demo-")) / "store.db"
-    proxied, direct = run(store), run(None)
-    with closing(Database(str(store))) as database:
-        calls = Store(database).calls(sys.maxsize)
-    show(story(calls, proxied, direct, store), TREE | {r"(?m)^(Reduction|Restore|Epoch|The bill)\b": "bold"})
+    done = run(store, on_task=lambda task: typer.echo(f"  > {task}"))
+    show(f"\n{story(done, store)}", STYLES)

@@ -43,6 +43,7 @@ def explain(
     config: ConfigOption = None,
 ) -> None:
     """Show what ctxplan did to a call, why, and what it cost."""
+    from ctxplan.core.layout import Layout
     from ctxplan.reports import diff as diffs
     from ctxplan.reports import explain as trees
     from ctxplan.reports import export, terminal
@@ -54,8 +55,8 @@ def explain(
         if as_json:
             typer.echo(export.call_json(found))
         elif diff:
-            layout = opened.layout(found.layout).layout if found.layout else None
-            terminal.show(diffs.diff(found, layout, opened.artifact), terminal.DIFF)
+            layout = opened.layout(found.layout).layout if found.layout else Layout()
+            terminal.show(diffs.diff(trees.heading(found), found.trace, layout, opened.artifact), terminal.DIFF)
         else:
             terminal.show(trees.explain(found), terminal.TREE)
 

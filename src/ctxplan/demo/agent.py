@@ -1,14 +1,14 @@
 """An ordinary agent loop over Anthropic Messages. It knows nothing of ctxplan, and it uses the cache well."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 from ctxplan.core.blocks import Json
 from ctxplan.core.errors import CtxplanError
-from ctxplan.demo.workspace import TOOLS, Workspace
+from ctxplan.demo.workspace import TOOLS
 
 MODEL = "claude-sonnet-4-6"
 SYSTEM = (
@@ -16,19 +16,25 @@ SYSTEM = (
     "smallest change that fixes it, add a test, and run the whole suite. End each task with a short report."
 )
 _MARKER = {"cache_control": {"type": "ephemeral"}}
-_HEADERS = {"content-type": "application/json", "anthropic-version": "2023-06-01", "x-api-key": "none"}
+_HEADERS = {
+    "anthropic-version": "2023-06-01",
+    "content-type": "application/json",
+    "user-agent": "demo-agent",
+    "x-api-key": "none",
+}
 
 
-def work(url: str, workspace: Workspace, tasks: Iterable[str]) -> None:
+def work(url: str, use: Callable[[str, Json], str], tasks: Iterable[str], on_task: Callable[[str], None]) -> None:
     messages: list[Json] = []
     for task in tasks:
+        on_task(task)
         content: list[Json] = [{"type": "text", "text": task}]
         while content:
             messages.append({"role": "user", "content": content})
             reply = _ask(url, messages)
             messages.append({"role": "assistant", "content": reply})
             content = [
-                {"type": "tool_result", "tool_use_id": call["id"], "content": workspace.use(call["name"], call["input"])}
+                {"type": "tool_result", "tool_use_id": call["id"], "content": use(call["name"], call["input"])}
                 for call in reply
                 if call["type"] == "tool_use"
             ]

@@ -1,7 +1,7 @@
-"""Runs the script twice, once through the proxy and once direct, each on its own copy of the project."""
+"""Runs the script through the proxy, and then sends the same conversation direct."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -14,32 +14,33 @@ from ctxplan.demo.script import TASKS
 from ctxplan.demo.workspace import Workspace
 from ctxplan.engine import Engine
 from ctxplan.proxy import serve_in_thread
-from ctxplan.store import Database, Store
+from ctxplan.store import Call, Database, Store
 from ctxplan.testing import Emulator
 
 
 @dataclass(frozen=True)
-class Run:
-    emulator: Emulator
+class Demo:
+    calls: list[Call]
     quoted: list[str]
     """The lines that the model had to find."""
+    proxied: Emulator
+    direct: Emulator
 
 
-def run(store: Path | None) -> Run:
-    """Without a store, the agent talks straight to the emulator."""
-    model = ScriptedModel(chain.from_iterable(TASKS.values()))
-    emulator = Emulator(model)
-    with TemporaryDirectory() as folder, emulator.serve() as upstream, _route(upstream, store) as url:
-        work(url, Workspace(Path(folder) / "freight"), TASKS)
-    return Run(emulator, model.quoted)
+def run(store: Path, on_task: Callable[[str], None]) -> Demo:
+    """The proxy has the default settings, whatever the user's own are."""
+    model = _model()
+    proxied, direct = Emulator(model), Emulator(_model())
+    with TemporaryDirectory() as folder, proxied.serve() as upstream, closing(Database(str(store))) as database:
+        workspace, engine = Workspace(Path(folder) / "freight"), Engine(Store(database), Settings(upstream=upstream))
+        with serve_in_thread(engine) as url:
+            work(url, workspace.use, TASKS, on_task)
+        calls = engine.store.calls(len(proxied.calls))
+    results = iter(workspace.results)
+    with direct.serve() as url:
+        work(url, lambda tool, arguments: next(results), TASKS, lambda task: None)
+    return Demo(calls, model.quoted, proxied, direct)
 
 
-def _route(upstream: str, store: Path | None) -> AbstractContextManager[str]:
-    return _proxy(upstream, store) if store else nullcontext(upstream)
-
-
-@contextmanager
-def _proxy(upstream: str, store: Path) -> Iterator[str]:
-    """With the default settings, whatever the user's own are."""
-    with closing(Database(str(store))) as database, serve_in_thread(Engine(Store(database), Settings(upstream=upstream))) as url:
-        yield url
+def _model() -> ScriptedModel:
+    return ScriptedModel(chain.from_iterable(TASKS.values()))

@@ -21,7 +21,9 @@ def _edit(words: str, path: str, old: str, new: str) -> Turn:
 
 
 def _add_tests(name: str, imports: str, **checks: str) -> Turn:
-    tests = "".join(f"\n    def test_{test}(self):\n        self.assertEqual({pair})\n" for test, pair in checks.items())
+    tests = "".join(
+        f"\n    def test_{test}(self):\n        self.assertEqual({pair})\n" for test, pair in checks.items()
+    )
     text = f"import unittest\n\n{imports}\n\n\nclass {name.title()}(unittest.TestCase):{tests}"
     return _step("First a test that fails.", "write", path=f"tests/test_{name}.py", text=text)
 
@@ -62,9 +64,13 @@ TASKS: dict[str, list[Turn | Find]] = {
         _read("It uses percent().", "freight/money.py"),
         _step("round() sends a half to the even cent. Who else calls this?", "search", text="percent"),
         _read("Express prices do. What do the tests cover?", "tests/test_invoices.py"),
-        _add_tests("money", "from freight.money import percent", half_up="percent(50, 21), 11", down="percent(10, 21), 2"),
+        _add_tests(
+            "money", "from freight.money import percent", half_up="percent(50, 21), 11", down="percent(10, 21), 2"
+        ),
         _run("One should fail.", "unittest -v tests.test_money"),
-        _edit("Whole numbers avoid this.", "freight/money.py", "round(cents * share / 100)", "(cents * share + 50) // 100"),
+        _edit(
+            "Whole numbers avoid this.", "freight/money.py", "round(cents * share / 100)", "(cents * share + 50) // 100"
+        ),
         _SUITE,
         _run("Checking the export again.", "freight export 5"),
         Turn("Yes. Half a cent was rounded to the even cent, in VAT and in express prices. It now rounds up."),
@@ -74,7 +80,12 @@ TASKS: dict[str, list[Turn | Find]] = {
         _add_tests("fuel", _INVOICES, surcharge='invoice("Test", [{"cents": 1000}])["fuel"], 40'),
         _run("It should fail.", "unittest -v tests.test_fuel"),
         _edit("First the rate.", "freight/invoices.py", "VAT = 21", "FUEL = 4  # per cent\nVAT = 21"),
-        _edit("Then the sum.", "freight/invoices.py", "    vat = ", "    fuel = percent(net, FUEL)\n    net += fuel\n    vat = "),
+        _edit(
+            "Then the sum.",
+            "freight/invoices.py",
+            "    vat = ",
+            "    fuel = percent(net, FUEL)\n    net += fuel\n    vat = ",
+        ),
         _edit("And the field.", "freight/invoices.py", '"net": net,', '"fuel": fuel, "net": net,'),
         _SUITE,
         _read("An older test has the sums without it.", "tests/test_invoices.py"),

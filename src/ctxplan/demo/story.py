@@ -6,47 +6,41 @@ from pathlib import Path
 
 from ctxplan.core.trace import Decision
 from ctxplan.demo.agent import MODEL
-from ctxplan.demo.run import Run
+from ctxplan.demo.run import Demo
 from ctxplan.demo.script import TASKS
 from ctxplan.reports.explain import explain
 from ctxplan.reports.summary import scaled
-from ctxplan.reports.text import WIDTH, Node, counted, dollars, draw, table, wrap
+from ctxplan.reports.terminal import TREE
+from ctxplan.reports.text import Node, counted, dollars, draw, paragraph, table
 from ctxplan.store import Call
+from ctxplan.testing import Emulator
 
-
-def _paragraph(text: str) -> str:
-    return "\n".join(wrap(text, WIDTH))
-
-
-INTRODUCTION = _paragraph(
-    f"An agent does {len(TASKS)} tasks in a small Python project, once through the ctxplan proxy and once direct. "
-    f"The model is scripted, and the provider is an emulator with the prices and cache rules of {MODEL}. "
-    "The commands, their output and the proxy are real. Nothing needs a key or the network."
+STYLES = TREE | {r"(?m)^(Reduction|Restore|Epoch|The bill.*)\b": "bold"}
+INTRODUCTION = paragraph(
+    f"An agent does {len(TASKS)} tasks in a small Python project, through the ctxplan proxy. The model is scripted, "
+    f"and the provider is an emulator with the prices and cache rules of {MODEL}. The commands, their output and the "
+    "proxy are real. Nothing needs a key or the network."
 )
 
 
-def story(calls: Sequence[Call], proxied: Run, direct: Run, store: Path) -> str:
-    epochs = [call for call in calls if _made(call, "evict_by_price")]
-    shown = max(epochs, key=lambda call: _freed(call, _made(call, "evict_by_price")), default=calls[-1])
-    moments = [*_reduction(calls), *_restore(calls, proxied), *_epoch(shown, len(epochs))]
-    parts = [*map(draw, moments), explain(shown), _bill(proxied, direct), _next_steps(calls, shown, store)]
-    return "\n\n".join(parts)
+def story(demo: Demo, store: Path) -> str:
+    reductions = [(call, each) for call in demo.calls for each in call.trace.decisions if each.action == "reduce"]
+    epochs = [call for call in demo.calls if call.trace.epoch]
+    # One that has to earn its price back says the most about the sums.
+    shown = max(epochs, key=lambda call: (_pays_back(call), _freed(call)), default=demo.calls[-1])
+    moments = [*_reduction(reductions), *_restore(demo), *([_epoch(shown, len(epochs))] if epochs else [])]
+    return "\n\n".join([*map(draw, moments), explain(shown), _bill(demo), _next_steps(reductions, shown, store)])
 
 
-def _made(call: Call, rule: str) -> list[Decision]:
-    return [decision for decision in call.trace.decisions if decision.rule == rule]
+def _pays_back(call: Call) -> bool:
+    return any(run.applied and "pays back" in run.reason for run in call.trace.rules)
 
 
-def _freed(call: Call, decisions: Sequence[Decision]) -> int:
-    return scaled(call.trace, sum(decision.before - decision.after for decision in decisions))
+def _freed(call: Call) -> int:
+    return scaled(call.trace, sum(each.before - each.after for each in call.trace.decisions if each.action != "reduce"))
 
 
-def _reductions(calls: Sequence[Call]) -> list[tuple[Call, Decision]]:
-    return [(call, decision) for call in calls for decision in _made(call, "reduce_new_results")]
-
-
-def _reduction(calls: Sequence[Call]) -> Iterator[Node]:
-    reductions = _reductions(calls)
+def _reduction(reductions: Sequence[tuple[Call, Decision]]) -> Iterator[Node]:
     for call, first in reductions[:1]:
         before, after = scaled(call.trace, first.before), scaled(call.trace, first.after)
         yield Node(
@@ -56,9 +50,9 @@ def _reduction(calls: Sequence[Call]) -> Iterator[Node]:
         )
 
 
-def _restore(calls: Sequence[Call], proxied: Run) -> Iterator[Node]:
-    restoring = [call for call in calls if any(each.restores for each in call.trace.model_calls)]
-    for call, line in zip(restoring, proxied.quoted, strict=False):
+def _restore(demo: Demo) -> Iterator[Node]:
+    restoring = [call for call in demo.calls if any(each.restores for each in call.trace.model_calls)]
+    for call, line in zip(restoring, demo.quoted, strict=False):
         text = (
             f"On call {call.id}, the model needed a log line that the preview had left out. It asked for it by the "
             "preview's ref, and the proxy answered without the agent taking part:"
@@ -66,37 +60,37 @@ def _restore(calls: Sequence[Call], proxied: Run) -> Iterator[Node]:
         yield Node("Restore  ", text, [Node(" " * 7, line)])
 
 
-def _epoch(call: Call, epochs: int) -> Iterator[Node]:
-    if removed := _made(call, "evict_by_price"):
-        yield Node(
-            "Epoch    ",
-            f"On call {call.id}, with the window only {call.trace.plan.raw_pressure:.0%} full, "
-            f"removing {_freed(call, removed):,} stale tokens had become worth the price of rewriting the cache. "
-            f"The run had {counted(epochs, 'such epoch')}. This is `ctxplan explain {call.id}`:",
-        )
-
-
-def _bill(proxied: Run, direct: Run) -> str:
-    header = ("The bill", "model calls", "input tokens", "cached", "largest prompt", "cost")
-    lines = table([header, _row("direct, well cached", direct), _row("through ctxplan", proxied)], "<>>>>>")
-    verdict = (
-        f"Through ctxplan the emulator billed {proxied.emulator.bill / direct.emulator.bill:.0%} of the direct run, "
-        "restores and cache rewrites included. This script is heavy in logs and test output, where ctxplan gains the "
-        "most, so expect a smaller saving from a real agent."
+def _epoch(call: Call, epochs: int) -> Node:
+    return Node(
+        "Epoch    ",
+        f"On call {call.id}, with the window only {call.trace.plan.raw_pressure:.0%} full, removing {_freed(call):,} "
+        f"stale tokens had become worth the price of rewriting the cache. The run had {counted(epochs, 'epoch')}. "
+        "This is the EXPLAIN of that call:",
     )
-    return "\n".join([*lines, "", _paragraph(verdict)])
 
 
-def _row(name: str, run: Run) -> tuple[str, ...]:
-    usages = [call.usage for call in run.emulator.calls]
+def _bill(demo: Demo) -> str:
+    header = ("The bill", "model calls", "input tokens", "cached", "largest prompt", "cost")
+    lines = table([header, _row("direct, well cached", demo.direct), _row("through ctxplan", demo.proxied)], "<>>>>>")
+    verdict = (
+        f"Through ctxplan the emulator billed {demo.proxied.bill / demo.direct.bill:.0%} of what it billed for the "
+        "same conversation sent direct, restores and cache rewrites included. This script is heavy in logs and test "
+        "output, where ctxplan gains the most, so expect a smaller saving from a real agent. `ctxplan replay` "
+        "estimates it from your own transcripts."
+    )
+    return "\n".join([*lines, "", paragraph(verdict)])
+
+
+def _row(name: str, emulator: Emulator) -> tuple[str, ...]:
+    usages = [call.usage for call in emulator.calls]
     prompts, read = [usage.prompt for usage in usages], sum(usage.cache_read for usage in usages)
     sizes = f"{sum(prompts):,}", f"{read / sum(prompts):.0%}", f"{max(prompts):,}"
-    return name, str(len(usages)), *sizes, dollars(run.emulator.bill)
+    return name, str(len(usages)), *sizes, dollars(emulator.bill)
 
 
-def _next_steps(calls: Sequence[Call], shown: Call, store: Path) -> str:
+def _next_steps(reductions: Sequence[tuple[Call, Decision]], shown: Call, store: Path) -> str:
     commands = ["calls", f"explain {shown.id}"]
-    for call, first in _reductions(calls)[:1]:
+    for call, first in reductions[:1]:
         commands += [f"explain {call.id} --diff", f"restore {first.ref}"]
     lines = [f"  ctxplan {command} --store {shlex.quote(str(store))}" for command in commands]
     return "\n".join(["The demo's store is left in a temporary folder for you to look into:", *lines])

@@ -29,17 +29,19 @@ TOOLS = [
 class Workspace:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.results: list[str] = []
         shutil.copytree(PROJECT, folder, ignore=shutil.ignore_patterns("__pycache__"), copy_function=shutil.copyfile)
         for path in (folder, *filter(Path.is_dir, folder.rglob("*"))):
             path.chmod(0o700)  # the installed package may be read-only
 
     def use(self, tool: str, arguments: dict[str, str]) -> str:
-        return str(getattr(self, tool)(**arguments))
+        self.results.append(getattr(self, tool)(**arguments))
+        return self.results[-1]
 
     def run(self, command: str) -> str:
-        # -E ignores the user's PYTHON* variables. -B, because bytecode can outlive an edit made in the same second.
+        # -E and -S ignore the user's Python set-up. -B, because bytecode can outlive an edit made in the same second.
         done = subprocess.run(
-            [sys.executable, "-E", "-B", "-X", "utf8", *shlex.split(command)[1:]],
+            [sys.executable, "-E", "-S", "-B", "-X", "utf8", *shlex.split(command)[1:]],
             cwd=self.folder,
             env=os.environ | {"NO_COLOR": "1"},
             stdout=subprocess.PIPE,

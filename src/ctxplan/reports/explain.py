@@ -11,16 +11,23 @@ from ctxplan.reports.text import Node, clip, counted, dollars, draw, duration, m
 from ctxplan.store import Call
 
 MOST_DECISIONS = 5  # under one rule; the smaller ones are summed
+WIDEST_LABEL = 32
 
 
 def explain(call: Call) -> str:
+    return explain_trace(call.trace, heading(call))
+
+
+def heading(call: Call) -> str:
     where = f"step {call.progress.step} of run {clip(call.run_id, 36)}, {moment(call.progress.started)} UTC"
-    return explain_trace(call.trace, f"Call {call.id}  ({where})")
+    return f"Call {call.id}  ({where})"
 
 
 def explain_trace(trace: Trace, title: str = "Call") -> str:
     summary = [
-        Node("", f"{trace.model} over {trace.protocol}, {trace.mode} mode: {', '.join(events(trace)) or 'no new edit'}"),
+        Node(
+            "", f"{trace.model} over {trace.protocol}, {trace.mode} mode: {', '.join(events(trace)) or 'no new edit'}"
+        ),
         *(_fact("Warning", warning) for warning in trace.warnings),
     ]
     phases = [_plan(trace.plan), _bind(trace), _optimize(trace), _execute(trace), _feedback(trace)]
@@ -40,7 +47,10 @@ def _plan(plan: Plan) -> Node:
         f"(id={plan.id} tier={plan.tier.title}{recovery} calls_left={plan.calls_left})",
         [
             _fact("Pressure", f"{pressure} ({plan.tokens:,} tokens in a window of {plan.window:,}{target})"),
-            _fact("Reserves", f"response {reserves.response:,}, thinking {reserves.thinking:,}, schemas {reserves.schemas:,}"),
+            _fact(
+                "Reserves",
+                f"response {reserves.response:,}, thinking {reserves.thinking:,}, schemas {reserves.schemas:,}",
+            ),
         ],
     )
 
@@ -51,7 +61,11 @@ def _bind(trace: Trace) -> Node:
         ("source", "blocks", "before", "after", "time"),
         *((s.id, f"{s.blocks:,}", *_sizes(trace, s.before, s.after), duration(s.bind_ms)) for s in sources),
     ]
-    lines = zip(table([(clip(name, 24), *rest) for name, *rest in rows], "<>>>>"), ["decision", *map(_fate, sources)], strict=True)
+    lines = zip(
+        table([(clip(name, 24), *rest) for name, *rest in rows], "<>>>>"),
+        ["decision", *map(_fate, sources)],
+        strict=True,
+    )
     before, after = _sizes(trace, sum(s.before for s in sources), sum(s.after for s in sources))
     return Node("Bind", f"(sources={len(sources)} tokens={before} → {after})", [Node(*line) for line in lines])
 
@@ -98,12 +112,10 @@ def _skips(skipped: Sequence[RuleRun]) -> Iterator[Node]:
     by_reason: dict[str, list[str]] = {}
     for run in skipped:
         by_reason.setdefault(run.reason, []).append(run.rule)
-    width = max((len(rules[0]) for rules in by_reason.values() if len(rules) == 1), default=0)
-    for reason, rules in by_reason.items():
-        if len(rules) == 1:
-            yield Node(rules[0].ljust(width), reason)
-        else:
-            yield Node("", f"{', '.join(rules)}  {reason}")
+    labels = {reason: ", ".join(rules) for reason, rules in by_reason.items()}
+    width = max((len(label) for label in labels.values() if len(label) <= WIDEST_LABEL), default=0)
+    for reason, label in labels.items():
+        yield Node(label.ljust(width), reason) if len(label) <= WIDEST_LABEL else Node("", f"{label}  {reason}")
 
 
 def _execute(trace: Trace) -> Node:

@@ -17,7 +17,11 @@ def call_json(call: Call) -> str:
     record = {"call": call.id, "run_id": call.run_id, "step": call.progress.step}
     record |= {"timestamp": _iso(call.progress.started), "events": events(trace)}
     fields = to_builtins(trace)
-    fields["plan"] |= {"tier": plan.tier.title, "raw_pressure": plan.raw_pressure, "predicted_pressure": plan.predicted_pressure}
+    fields["plan"] |= {
+        "tier": plan.tier.title,
+        "raw_pressure": plan.raw_pressure,
+        "predicted_pressure": plan.predicted_pressure,
+    }
     for shown, model_call in zip(fields["model_calls"], trace.model_calls, strict=True):
         shown["usage"] = model_call.usage and asdict(model_call.usage)  # with its zeros
     return json.dumps(record | fields | {"cost": trace.cost, "saving": trace.saving}, indent=2)

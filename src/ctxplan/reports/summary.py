@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ctxplan.core.trace import Cause, ModelCall, Trace
-from ctxplan.reports.text import WIDTH, Node, clip, counted, dollars, draw, moment, table
+from ctxplan.reports.text import Node, counted, dollars, draw, moment, table
 from ctxplan.store import Call
 
 _PAST = {"reduce": "reduced", "evict": "evicted", "fold": "folded", "clear": "cleared", "trim": "trimmed"}
@@ -38,7 +38,7 @@ def events(trace: Trace) -> list[str]:
 
 
 def _missed(cause: Cause) -> str:
-    return cause if cause is Cause.FIRST_CALL else f"miss ({cause})"
+    return cause.value if cause is Cause.FIRST_CALL else f"miss ({cause})"
 
 
 def list_calls(calls: Sequence[Call]) -> str:
@@ -52,7 +52,7 @@ def list_calls(calls: Sequence[Call]) -> str:
     models = ", ".join(dict.fromkeys(call.trace.model for call in calls))
     return "\n".join(
         [
-            *(clip(f"{line}  {note}".rstrip(), WIDTH) for line, note in zip(lines, notes, strict=True)),
+            *(f"{line}  {note}".rstrip() for line, note in zip(lines, notes, strict=True)),
             "",
             draw(Node("", f"{counted(len(calls), 'call')}{unpriced} to {models}{totals}")),
             "* An estimate, against the same calls sent untouched and equally cached.",

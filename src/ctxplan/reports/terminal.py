@@ -14,7 +14,7 @@ TREE = {
     r"\b(Warning|Miss|Error):|truncated=yes": "bold yellow",
     r"-?\$[\d,]+\.\d+": "bold",
 }
-DIFF = {r"(?m)^-.*": "red", r"(?m)^\+.*": "green", r"(?m)^@@.*": "cyan", r"(?m)^(\*|[A-Z]).*": "bold"}
+DIFF = {r"\A.*": "bold", r"(?m)^-.*": "red", r"(?m)^\+.*": "green", r"(?m)^@@.*": "cyan", r"(?m)^\*.*": "dim"}
 TABLE = {r"\A.*": "bold", r"\b(failed|unfinished|truncated|miss)\b": "yellow", r"\bepoch\b": "cyan"}
 
 

@@ -37,6 +37,10 @@ def wrap(text: str, width: int) -> list[str]:
     return [line for line in lines if line] or [""]
 
 
+def paragraph(text: str) -> str:
+    return "\n".join(wrap(text, WIDTH))
+
+
 def dollars(amount: float) -> str:
     places = 2 if abs(amount) >= 10 else 6 if 0 < round(abs(amount), 6) < 0.00005 else 4
     return f"{'-' * (round(amount, places) < 0)}${abs(amount):,.{places}f}"
