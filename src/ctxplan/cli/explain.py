@@ -116,15 +116,15 @@ def ledger(
     from ctxplan.reports.text import counted
 
     with _existing_store(store, config) as opened:
-        if output.exists() and output.samefile(Path(opened.database.location).expanduser()):
+        lines, store_file = map(ledger_line, opened.ledger()), Path(opened.database.location).expanduser()
+        if output == Path("-"):
+            sys.stdout.writelines(lines)
+            return
+        if output.exists() and store_file.exists() and output.samefile(store_file):
             raise CtxplanError(f"{output} is the store itself: name another --output")
-        rows = [ledger_line(row) for row in opened.ledger()]  # all read before an earlier export is replaced
-    try:
-        with typer.open_file(str(output), "w") as file:
-            file.writelines(rows)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise CtxplanError(f"cannot write {output}: {error.strerror}") from error
-    if output != Path("-"):
-        typer.echo(f"Wrote {counted(len(rows), 'row')} to {output}")
+        try:
+            with output.open("w", encoding="ascii") as file:
+                rows = sum(bool(file.write(line)) for line in lines)
+        except OSError as error:
+            raise CtxplanError(f"cannot write {output}: {error.strerror}") from error
+    typer.echo(f"Wrote {counted(rows, 'row')} to {output}")

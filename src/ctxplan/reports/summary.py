@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ctxplan.core.trace import Cause, ModelCall, Trace
-from ctxplan.reports.text import Node, counted, dollars, draw, moment, table
+from ctxplan.reports.text import Node, clip, counted, dollars, draw, moment, table
 from ctxplan.store import Call
 
 _PAST = {"reduce": "reduced", "evict": "evicted", "fold": "folded", "clear": "cleared", "trim": "trimmed"}
@@ -66,7 +66,7 @@ def _row(call: Call) -> tuple[str, ...]:
     return (
         str(call.id),
         moment(call.progress.started)[5:],
-        call.run_id[:8],
+        clip(call.run_id, 12),
         str(call.progress.step),
         *((f"{prompt:,}", f"{read / prompt:.0%}") if prompt else ("-", "-")),
         *("-" if amount is None else dollars(amount) for amount in (trace.cost, trace.saving)),
