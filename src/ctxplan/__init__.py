@@ -1,1 +1,55 @@
 """A query planner for the context of long-running LLM agents."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ctxplan.core.errors import CtxplanError
+    from ctxplan.library.call import Call
+    from ctxplan.library.errors import BudgetError, CatalogError, SourceError
+    from ctxplan.library.plan import Plan
+    from ctxplan.library.planner import Planner, wrap
+    from ctxplan.library.session import Session
+    from ctxplan.library.sources import Inputs, Source
+    from ctxplan.plugins import ToolResult
+
+__all__ = [
+    "BudgetError",
+    "Call",
+    "CatalogError",
+    "CtxplanError",
+    "Inputs",
+    "Plan",
+    "Planner",
+    "Session",
+    "Source",
+    "SourceError",
+    "ToolResult",
+    "wrap",
+]
+
+# Each name loads on first use, since the command line and the emulator need none of them.
+_HOMES = {
+    "BudgetError": "library.errors",
+    "Call": "library.call",
+    "CatalogError": "library.errors",
+    "CtxplanError": "core.errors",
+    "Inputs": "library.sources",
+    "Plan": "library.plan",
+    "Planner": "library.planner",
+    "Session": "library.session",
+    "Source": "library.sources",
+    "SourceError": "library.errors",
+    "ToolResult": "plugins",
+    "wrap": "library.planner",
+}
+
+if not TYPE_CHECKING:  # so that a type checker still catches a misspelt name
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'ctxplan' has no attribute {name!r}")
+        return getattr(import_module(f"ctxplan.{_HOMES[name]}"), name)
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

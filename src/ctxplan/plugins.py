@@ -42,7 +42,9 @@ Evictor = Callable[[Sequence[ToolResult]], Iterable[ToolResult]]
 """Is given the conversation's results, oldest first, and returns those to evict now."""
 
 
-def with_plugins(rules: Sequence[Rule], reducers: Sequence[Reducer] = (), evictors: Sequence[Evictor] = ()) -> tuple[Rule, ...]:
+def with_plugins(
+    rules: Sequence[Rule], reducers: Sequence[Reducer] = (), evictors: Sequence[Evictor] = ()
+) -> tuple[Rule, ...]:
     """Those given here run before the installed ones, and both before ctxplan's own reducers."""
     added = [
         *(_named(_reducing(each), each) for each in [*reducers, *_installed("ctxplan.reducers")]),

@@ -22,8 +22,6 @@ class Summary(Struct, frozen=True):
 
 
 class Extras(Struct, frozen=True):
-    label: str = ""
-    """The session's id, which names the run."""
     tools: tuple[Block, ...] = ()
     system: tuple[Block, ...] = ()
     opening: tuple[Block, ...] = ()
@@ -38,7 +36,7 @@ class Extras(Struct, frozen=True):
     """The block ids of the results of finished tasks."""
     summaries: tuple[Summary, ...] = ()
     invalidated: tuple[str, ...] = ()
-    """The sources that were invalidated since the last call."""
+    """The latched sources that are not as they were on the last call."""
     sources: tuple[Source, ...] = ()
     decisions: tuple[Decision, ...] = ()
     warnings: tuple[str, ...] = ()

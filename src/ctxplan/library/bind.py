@@ -8,7 +8,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -109,6 +109,9 @@ def blocking(work: Coroutine[Any, Any, T]) -> T:
     """For a synchronous caller, who may be inside a running loop, as in a notebook."""
     with _starting:
         loop = _shared_loop(os.getpid())
+    if threading.current_thread().name == _LOOP_THREAD:  # an async source made the call, and now blocks that loop
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(contextvars.copy_context().run, asyncio.run, work).result()
     future = asyncio.run_coroutine_threadsafe(work, loop)
     try:
         return future.result()
@@ -116,6 +119,7 @@ def blocking(work: Coroutine[Any, Any, T]) -> T:
         future.cancel()
 
 
+_LOOP_THREAD = "ctxplan-bind"
 _starting = threading.Lock()
 
 
@@ -123,5 +127,5 @@ _starting = threading.Lock()
 def _shared_loop(process: int) -> asyncio.AbstractEventLoop:
     """It outlives the call, as the connections that async sources keep do. A forked process needs its own."""
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="ctxplan-bind", daemon=True).start()
+    threading.Thread(target=loop.run_forever, name=_LOOP_THREAD, daemon=True).start()
     return loop

@@ -36,16 +36,14 @@ def whole(spec: Spec, value: Value) -> Piece:
     return Piece(spec, "kept" if size else "empty", "", texts, value.tools, size, size)
 
 
-def fit(
-    plan: Plan, values: Mapping[str, Value], held: Mapping[str, Piece], pinned: frozenset[str], secret: bytes | None
-) -> dict[str, Piece]:
+def fit(plan: Plan, values: Mapping[str, Value], held: Mapping[str, Piece], secret: bytes | None) -> dict[str, Piece]:
     """`held` pieces were sent before, and stay as they are while they can. Without a `secret` nothing is spilled."""
     budgets = plan.budgets
     specs = [step.spec for step in plan.steps if step.spec.id in values and (step.budget or step.spec.id in held)]
     specs.sort(key=lambda spec: (spec.id not in held, spec.rank))
     pieces = {spec.id: held.get(spec.id) or whole(spec, values[spec.id]) for spec in specs}
-    floors = {id: _floor(piece, id in pinned, id not in held and bool(secret)) for id, piece in pieces.items()}
-    _check(floors, plan.room, bool(pinned))
+    floors = {id: _floor(piece, id not in held and bool(secret)) for id, piece in pieces.items()}
+    _check(floors, plan.room)
     claims = {id: max(0, min(budgets[id], piece.tokens) - floors[id]) for id, piece in pieces.items()}
     left = max(0, plan.room.share - sum(floors.values()))
     for spec in specs:
@@ -63,16 +61,16 @@ def fit(
     return pieces
 
 
-def _floor(piece: Piece, pinned: bool, may_spill: bool) -> int:
-    if piece.spec.required and piece.spec.recoverable and may_spill and not pinned:
+def _floor(piece: Piece, may_spill: bool) -> int:
+    if piece.spec.required and piece.spec.recoverable and may_spill:
         return min(piece.tokens, LEAST)
-    return piece.tokens if pinned or piece.spec.required else 0
+    return piece.tokens if piece.spec.required else 0
 
 
-def _check(floors: Mapping[str, int], room: Room, has_pins: bool) -> None:
+def _check(floors: Mapping[str, int], room: Room) -> None:
     needed = sum(floors.values())
-    if needed > room.limit and (needed or has_pins):
-        sizes = ", ".join(f"{id} {size:,}" for id, size in floors.items() if size) or "none"
+    if needed > max(0, room.limit):
+        sizes = ", ".join(f"{id} {size:,}" for id, size in floors.items() if size)
         raise BudgetError(
             f"the protected sources need {needed:,} tokens ({sizes}), and there is room for {max(0, room.limit):,}: "
             f"the window is {room.window:,}, and the request's own protected text takes {room.fixed:,}"

@@ -1,6 +1,6 @@
 """Plan, for sources: from their metadata alone, which to fetch and how much room each gets. Pure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Literal
 
 from msgspec import Struct
@@ -104,10 +104,10 @@ def _fixed(catalog: Catalog, pinned: frozenset[str]) -> int:
     return total([*catalog.request.head, *said, *(b for b in catalog.history if b.call_id in pinned)])
 
 
-def make_plan(model: str, specs: Sequence[Spec], room: Room, latched: Mapping[str, int]) -> Plan:
-    """`specs` are in dependency order. `latched` has the size of each value that needs no fetching."""
+def make_plan(model: str, specs: Sequence[Spec], room: Room, latched: Set[str], held: Mapping[str, int]) -> Plan:
+    """`specs` are in dependency order. `latched` need no fetching, and `held` has the size of those already sent."""
     skipped = _too_slow(specs, latched)
-    budgets = _budgets([spec for spec in specs if spec.id not in skipped], room.share, latched)
+    budgets = _budgets([spec for spec in specs if spec.id not in skipped], room.share, held)
     needed = _with_dependencies(specs, set(budgets))
     steps = []
     for spec in specs:
@@ -119,7 +119,7 @@ def make_plan(model: str, specs: Sequence[Spec], room: Room, latched: Mapping[st
     return Plan(model, room, tuple(steps))
 
 
-def _too_slow(specs: Sequence[Spec], latched: Mapping[str, int]) -> dict[str, str]:
+def _too_slow(specs: Sequence[Spec], latched: Set[str]) -> dict[str, str]:
     needed = _with_dependencies(specs, {spec.id for spec in specs if spec.required})
     skipped: dict[str, str] = {}
     for spec in (spec for spec in specs if spec.id not in needed and spec.id not in latched):
@@ -148,15 +148,17 @@ def _least(spec: Spec) -> int:
     return (spec.tokens or 0) if whole else min(_wanted(spec) or LEAST, LEAST)
 
 
-def _budgets(specs: Sequence[Spec], share: int, latched: Mapping[str, int]) -> dict[str, int]:
-    """What is latched or required comes first. Then each by rank takes its estimate, and the rest is divided."""
-    budgets = {spec.id: latched.get(spec.id, _least(spec)) for spec in specs if spec.required or spec.id in latched}
+def _budgets(specs: Sequence[Spec], share: int, held: Mapping[str, int]) -> dict[str, int]:
+    """What is held or required comes first. Then each by rank takes its estimate, and the rest is divided."""
+    budgets = {spec.id: held.get(spec.id, _least(spec)) for spec in specs if spec.required or spec.id in held}
     left, unknown = share - sum(budgets.values()), []
-    for spec in sorted((spec for spec in specs if spec.id not in latched), key=lambda spec: spec.rank):
+    for spec in sorted((spec for spec in specs if spec.id not in held), key=lambda spec: spec.rank):
         has = budgets.get(spec.id, 0)
         if spec.required or left >= _least(spec):
             budgets[spec.id] = has + max(0, min(left, (_wanted(spec) or LEAST) - has))
             left -= budgets[spec.id] - has
             unknown += [spec] * (_wanted(spec) is None)
     weights = {spec.id: max(1, spec.priority) for spec in unknown}
-    return budgets | {id: budgets[id] + max(0, left) * weight // sum(weights.values()) for id, weight in weights.items()}
+    return budgets | {
+        id: budgets[id] + max(0, left) * weight // sum(weights.values()) for id, weight in weights.items()
+    }

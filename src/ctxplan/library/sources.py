@@ -108,11 +108,11 @@ class Source:
             raise CatalogError("a source whose function has no name needs an id")
         self.spec = make_spec({**metadata, "id": name})
         self._fetch: Callable[..., Any] = fetch
-        self._takes_inputs = _takes_inputs(fetch, name)
+        self.takes_inputs = _takes_inputs(fetch, name)
         self.is_async = inspect.iscoroutinefunction(fetch)
 
     def __call__(self, inputs: Inputs) -> Any:
-        return self._fetch(inputs) if self._takes_inputs else self._fetch()
+        return self._fetch(inputs) if self.takes_inputs else self._fetch()
 
     def __repr__(self) -> str:
         return f"Source({self.spec.id!r}, tier={self.spec.tier!r}, kind={self.spec.kind!r})"

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from ctxplan.library.rules.sources import append_sources, open_epoch, store_spills
-from ctxplan.library.rules.tasks import fold_finished, fold_summarised, show_pinned, withhold_summaries
+from ctxplan.library.rules.summaries import fold_summarised, withhold_summaries
+from ctxplan.library.rules.tasks import fold_finished, show_pinned
 from ctxplan.optimize.draft import Rule
 from ctxplan.optimize.first_send import reduce_new_results
 from ctxplan.optimize.stabilise import append_note

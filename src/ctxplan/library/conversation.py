@@ -1,0 +1,147 @@
+"""One session's way into the engine: Plan and Bind for its sources, then an exchange like the proxy's."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from dataclasses import replace as changed
+from typing import Any
+
+from msgspec.structs import replace
+
+from ctxplan.core.catalog import Catalog, make_catalog
+from ctxplan.core.extras import NO_EXTRAS, Extras
+from ctxplan.core.request import Message
+from ctxplan.core.settings import Mode
+from ctxplan.core.trace import LedgerRow
+from ctxplan.dialects.base import Dialect
+from ctxplan.exchange import Exchange, count_request
+from ctxplan.execute.wire import read_request
+from ctxplan.library.bind import Fetched, bind, blocking
+from ctxplan.library.emergent import FOUND
+from ctxplan.library.gather import Gathering
+from ctxplan.library.latches import Latches
+from ctxplan.library.memory import Memory
+from ctxplan.library.plan import Step, make_plan, make_room
+from ctxplan.library.registry import Registry
+from ctxplan.library.sources import Spec
+from ctxplan.library.summaries import SUMMARY, Batch, as_source, due
+from ctxplan.models import find_profile
+
+RUN_HEADER = "x-ctxplan-run"
+BYPASS_HEADER = "x-ctxplan-bypass"
+
+
+@dataclass(frozen=True)
+class Incoming:
+    dialect: Dialect
+    message: Message
+    upstream: str | None = None
+
+
+@dataclass
+class Conversation:
+    registry: Registry
+    id: str
+    """Empty for a client that is only wrapped. It then keeps nothing, and may carry any number of conversations."""
+    state: dict[str, Any] = field(default_factory=dict)
+    memory: Memory = field(default_factory=Memory)
+    latches: Latches = field(default_factory=Latches)
+    last_call: int = 0
+    summarises: bool = True
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def update(self, change: Callable[[Memory], Memory]) -> None:
+        with self._lock:
+            self.memory = change(self.memory)
+
+    def fork(self, id: str) -> "Conversation":
+        return Conversation(self.registry, id, dict(self.state), replace(self.memory, bills=()), self.latches.copy())
+
+    def gather(self, incoming: Incoming) -> Extras:
+        if not self.id:
+            return NO_EXTRAS
+        catalog, gathering = self.read(incoming)
+        wanted = gathering.wanted(catalog, self.state)
+        return self._settle(catalog, gathering, blocking(bind(wanted, gathering.latched)) if wanted else {})
+
+    async def agather(self, incoming: Incoming) -> Extras:
+        """Async sources run on the caller's loop, and everything else off it."""
+        if not self.id:
+            return NO_EXTRAS
+        catalog, gathering = await asyncio.to_thread(self.read, incoming)
+        fetched = await bind(gathering.wanted(catalog, self.state), gathering.latched)
+        return await asyncio.to_thread(self._settle, catalog, gathering, fetched)
+
+    def open(self, incoming: Incoming, extras: Extras) -> Exchange:
+        message, engine = incoming.message, self.registry.engine(incoming.upstream)
+        bypass = message.headers.get(BYPASS_HEADER, "0").lower() not in ("0", "false", "")
+        labelled = replace(message, headers={**message.headers, RUN_HEADER: self.id}) if self.id else message
+        exchange = Exchange(engine, incoming.dialect, labelled, bypass, extras)
+        self.last_call = exchange.call_id or self.last_call
+        return exchange
+
+    def for_counting(self) -> "Conversation":
+        """A token count is no call, so it must leave no trace in the session and pay for no summary."""
+        return changed(self.fork(self.id), latches=self.latches, summarises=False)
+
+    def count(self, incoming: Incoming, extras: Extras) -> Message:
+        return count_request(self.registry.engine(incoming.upstream), incoming.dialect, incoming.message, extras)
+
+    def read(self, incoming: Incoming) -> tuple[Catalog, Gathering]:
+        request = read_request(incoming.dialect, incoming.message)
+        catalog = make_catalog(request, request.history)
+        return catalog, self.plan(request.model, catalog, incoming.upstream)
+
+    def plan(self, model: str, catalog: Catalog | None = None, upstream: str | None = None) -> Gathering:
+        registry, memory, sources = self.registry, self.memory, dict(self.registry.sources)
+        specs = {id: _pinned(each.spec) if id in memory.pinned else each.spec for id, each in sources.items()}
+        if memory.added or memory.pools.get(FOUND.id):
+            specs.setdefault(FOUND.id, FOUND)
+        versions = {id: self._version(id) for id, spec in specs.items() if spec.latched}
+        latched = {id: v for id in versions if (v := self._latches(specs[id]).get(id, versions[id]))}
+        held = {
+            id: each.piece
+            for id, each in memory.held.items()
+            if id in latched and each.version == versions[id] and each.piece.spec == specs[id]
+        }
+        profile = find_profile(model, registry.settings.models, upstream)
+        room = make_room(catalog, profile, registry.settings.pressure, registry.budget, memory.pinned)
+        plan = make_plan(model, list(specs.values()), room, set(latched), {id: p.tokens for id, p in held.items()})
+        batch = self._batch(catalog, memory)
+        if catalog and registry.summariser and batch and batch.rounds:
+            sources[SUMMARY] = as_source(registry.summariser, catalog, batch, self._bill, registry.settings)
+            step = Step(registry.summariser.spec, "bind", 0, f"{len(batch.rounds)} rounds")
+            plan = replace(plan, steps=(*plan.steps, step))
+        return Gathering(plan, sources, versions, latched, held, batch)
+
+    def _batch(self, catalog: Catalog | None, memory: Memory) -> Batch | None:
+        summariser, settings = self.registry.summariser, self.registry.settings
+        if not (summariser and catalog and self.summarises) or catalog.request.remote or settings.mode is Mode.OFF:
+            return None
+        pinned = replace(catalog, request=replace(catalog.request, extras=Extras(pinned=memory.pinned)))
+        return due(summariser, pinned, memory.settled, memory.finished, settings)
+
+    def _bill(self, row: LedgerRow) -> None:
+        self.update(lambda memory: replace(memory, bills=(*memory.bills, row)))
+
+    def _version(self, id: str) -> int:
+        return self.registry.latches.version(id) + self.latches.version(id)
+
+    def _latches(self, spec: Spec) -> Latches:
+        return self.registry.latches if spec.scope == "global" else self.latches
+
+    def _settle(self, catalog: Catalog, gathering: Gathering, fetched: Mapping[str, Fetched]) -> Extras:
+        kept = dict(fetched)
+        for id, each in fetched.items():
+            if each.value and id in gathering.versions:
+                latches = self._latches(gathering.sources[id].spec)
+                kept[id] = changed(each, value=latches.keep(id, gathering.versions[id], each.value))
+        secret = None if self.registry.settings.mode is Mode.OFF else self.registry.store().secret
+        with self._lock:
+            extras, self.memory = gathering.settle(catalog, self.memory, kept, secret)
+        return extras
+
+
+def _pinned(spec: Spec) -> Spec:
+    return replace(spec, required=True, recoverable=False)

@@ -1,0 +1,120 @@
+"""The sources of one call, from the plan to what they add to the request. Bind runs between the two."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ctxplan.core.blocks import Role
+from ctxplan.core.catalog import Catalog
+from ctxplan.core.extras import Extras, Summary
+from ctxplan.library.bind import Fetched
+from ctxplan.library.compile import compile_sources
+from ctxplan.library.emergent import admit
+from ctxplan.library.errors import CatalogError
+from ctxplan.library.fit import Piece, fit
+from ctxplan.library.memory import Held, Memory
+from ctxplan.library.plan import Plan, Step
+from ctxplan.library.sources import Inputs, Source
+from ctxplan.library.summaries import SUMMARY, Batch
+from ctxplan.library.values import Value, size_of
+
+
+@dataclass(frozen=True)
+class Gathering:
+    plan: Plan
+    sources: Mapping[str, Source]
+    versions: Mapping[str, int]
+    """Of each latched source, when the plan was made."""
+    latched: Mapping[str, Value]
+    held: Mapping[str, Piece]
+    batch: Batch | None
+
+    def wanted(self, catalog: Catalog, state: Mapping[str, Any]) -> list[tuple[Source, Inputs]]:
+        """What to bind, in dependency order."""
+        steps = [step for step in self.plan.steps if step.action == "bind" and step.spec.id in self.sources]
+        return [(self.sources[s.spec.id], _inputs(s, self.sources[s.spec.id], catalog, state)) for s in steps]
+
+    def settle(
+        self, catalog: Catalog, memory: Memory, fetched: Mapping[str, Fetched], secret: bytes | None
+    ) -> tuple[Extras, Memory]:
+        """Pure. Raises `BudgetError`."""
+        values = dict(self.latched) | {id: each.value for id, each in fetched.items() if each.value}
+        memory = _with_summary(memory.at(catalog), self.batch, summary := values.pop(SUMMARY, None))
+        memory = _with_found(memory, self.plan, values)
+        values |= {id: Value(tuple(item.text for item in pool), ranked=True) for id, pool in memory.pools.items()}
+        _check_tools(catalog, values)
+        can_restore = catalog.request.can_call and (catalog.tools or any(value.tools for value in values.values()))
+        sent = fit(self.plan, values, self.held, secret if can_restore else None)
+        memory = _with_held(memory, {id: Held(self.versions[id], sent[id]) for id in sent if id in self.versions})
+        pieces = [sent.get(step.spec.id) or _unsent(step, fetched, summary) for step in self.plan.steps]
+        extras = replace(
+            compile_sources(pieces, {id: each.ms for id, each in fetched.items()}, catalog.request.remote),
+            pinned=memory.pinned,
+            finished=memory.finished,
+            summaries=memory.summaries,
+            invalidated=memory.changed,
+            bills=memory.bills,
+        )
+        failed = (id for id in sent if id in fetched and fetched[id].failure)  # their earlier items are still sent
+        warnings = tuple(f"source {id} added nothing: {fetched[id].failure}" for id in failed)
+        return replace(extras, warnings=extras.warnings + warnings), replace(memory, bills=())
+
+
+def _inputs(step: Step, source: Source, catalog: Catalog, state: Mapping[str, Any]) -> Inputs:
+    if step.spec.scope == "global" or not source.takes_inputs:
+        return Inputs(step.budget, {})
+    body = msgspec.json.decode(msgspec.json.encode(catalog.request.body))
+    return Inputs(step.budget, {}, _query(catalog), body, MappingProxyType(dict(state)))
+
+
+def _query(catalog: Catalog) -> str:
+    observed = {result.id for round in catalog.rounds for result in round.results}
+    said = [b for b in catalog.history if b.role is Role.USER and b.text and b.id not in observed]
+    return "\n".join(block.text for block in said if block.item is said[-1].item)
+
+
+def _with_summary(memory: Memory, batch: Batch | None, value: Value | None) -> Memory:
+    """A batch that failed is not tried again, since each try could hold up a call for its whole deadline."""
+    if batch is None:
+        return memory
+    written = (Summary("\n".join(value.items), batch.covers),) if value and value.items else ()
+    return replace(memory, summaries=memory.summaries + written, settled=memory.settled | batch.settles)
+
+
+def _with_found(memory: Memory, plan: Plan, values: Mapping[str, Value]) -> Memory:
+    pools = {}
+    for spec in (step.spec for step in plan.steps if step.spec.tier == "emergent"):
+        added = [text for id, text in reversed(memory.added) if id == spec.id]
+        found = [*added, *values.get(spec.id, Value()).items]
+        pools[spec.id] = admit(spec, memory.pools.get(spec.id, ()), found, memory.call)
+    return replace(memory, pools=pools, added=tuple(each for each in memory.added if each[0] not in pools))
+
+
+def _with_held(memory: Memory, held: Mapping[str, Held]) -> Memory:
+    def shown(pieces: Mapping[str, Held], id: str) -> object:
+        return (pieces[id].piece.texts, pieces[id].piece.tools) if id in pieces else ((), ())
+
+    changed = {id for id in held.keys() | memory.held.keys() if shown(held, id) != shown(memory.held, id)}
+    return replace(memory, held=held, changed=tuple(sorted(changed.union(memory.changed))))
+
+
+def _check_tools(catalog: Catalog, values: Mapping[str, Value]) -> None:
+    owners = {tool.name: "the request" for tool in catalog.tools}
+    for id in sorted(values):
+        for tool in values[id].tools:
+            if tool.name in owners:
+                raise CatalogError(f"source {id!r} defines the tool {tool.name!r}, and so does {owners[tool.name]}")
+            owners[tool.name] = f"source {id!r}"
+
+
+def _unsent(step: Step, fetched: Mapping[str, Fetched], summary: Value | None) -> Piece:
+    spec = step.spec
+    if spec.id in fetched and fetched[spec.id].failure:
+        return Piece(spec, "failed", fetched[spec.id].failure)
+    if spec.id == SUMMARY and summary:
+        return Piece(spec, "written" if summary.items else "empty", before=size_of(summary.items))
+    return Piece(spec, "skipped", step.reason)

@@ -1,0 +1,125 @@
+"""The planner: a catalog of sources, and the engine behind it."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
+
+from ctxplan.config import load_settings
+from ctxplan.core.errors import NotFoundError, SettingsError
+from ctxplan.core.settings import Settings
+from ctxplan.library.conversation import Conversation
+from ctxplan.library.errors import CatalogError
+from ctxplan.library.registry import Registry
+from ctxplan.library.rules import with_sources
+from ctxplan.library.sdks import Client, wrap_client
+from ctxplan.library.session import Session, new_id
+from ctxplan.library.sources import Fetch, Metadata, Source, make_spec
+from ctxplan.library.summaries import SUMMARY, Summariser
+from ctxplan.optimize import RULES
+from ctxplan.plugins import Evictor, Reducer, with_plugins
+
+F = TypeVar("F", bound=Fetch)
+W = TypeVar("W", bound=Callable[[str], object])
+
+
+class Options(TypedDict, total=False):
+    """Settings that are not given come from the environment and the settings file, as the proxy's do."""
+
+    mode: Literal["off", "conservative", "balanced", "aggressive"]
+    store: str | os.PathLike[str]
+    config: str | os.PathLike[str]
+    protect: Mapping[str, Sequence[str]]
+    pressure: Mapping[str, float]
+    restore: Mapping[str, int]
+    models: Mapping[str, Mapping[str, Any]]
+    tenant: str
+    reducers: Sequence[Reducer]
+    rules: Sequence[Evictor]
+    clock: Callable[[], float]
+
+
+def wrap(client: Client, **options: Unpack[Options]) -> Client:
+    """A client of the same type, whose requests are planned. Threads, tasks and conversations may share it."""
+    return wrap_client(client, Conversation(_registry(options, None), id=""))
+
+
+class Planner:
+    """Make one for an application, and a session for each of its conversations."""
+
+    def __init__(self, sources: Iterable[Source] = (), *, budget: int | None = None, **options: Unpack[Options]):
+        """`budget` is the most tokens for all sources together."""
+        if budget is not None and budget < 1:
+            raise SettingsError(f"budget: Expected at least 1 token, not {budget}")
+        self._registry = _registry(options, budget)
+        self._registry.add(sources)
+
+    @overload
+    def source(self, fetch: F, /, **metadata: Unpack[Metadata]) -> F: ...
+    @overload
+    def source(self, /, **metadata: Unpack[Metadata]) -> Callable[[F], F]: ...
+    def source(self, fetch: F | None = None, /, **metadata: Unpack[Metadata]) -> F | Callable[[F], F]:
+        """Register a function as a source, and return it unchanged."""
+
+        def register(fetch: F) -> F:
+            self._registry.add([Source(fetch, **metadata)])
+            return fetch
+
+        return register if fetch is None else register(fetch)
+
+    def summariser(self, *, after: int = 20_000, keep: int = 6, deadline: float = 60.0) -> Callable[[W], W]:
+        """Register a function from a transcript to its summary, or to the model's response that holds one.
+
+        It runs for a finished task, and whenever `after` tokens have gathered before the newest `keep` rounds.
+        """
+        if after < 1 or keep < 1:
+            raise CatalogError("a summariser's `after` and `keep` must be at least 1")
+        spec = make_spec({"id": SUMMARY, "kind": "history", "deadline": deadline})
+
+        def register(write: W) -> W:
+            if self._registry.summariser:
+                raise CatalogError("there is already a summariser")
+            self._registry.summariser = Summariser(write, spec, after, keep)
+            return write
+
+        return register
+
+    def session(self, id: str | None = None, *, state: Mapping[str, Any] | None = None) -> Session:
+        return Session(Conversation(self._registry, new_id(id), dict(state or {})))
+
+    def invalidate(self, *ids: str) -> None:
+        """Every session fetches these latched sources again, and those that depend on them. With no id, all."""
+        self._registry.latches.invalidate(self._registry.with_dependents(ids))
+
+    def restore(self, ref: str) -> str:
+        """The whole original behind a ref."""
+        if artifact := self._registry.store().artifact(ref):
+            return artifact.text
+        raise NotFoundError(f"the store has no ref {ref!r}")
+
+    def close(self) -> None:
+        self._registry.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def _registry(options: Options, budget: int | None) -> Registry:
+    if unknown := sorted(options.keys() - Options.__optional_keys__):
+        raise TypeError(f"unknown option {unknown[0]!r}: the options are {', '.join(Options.__annotations__)}")
+    rules = with_plugins(with_sources(RULES), options.get("reducers", ()), options.get("rules", ()))
+    return Registry(_settings(options), rules, options.get("clock", time.time), options.get("tenant", ""), budget)
+
+
+def _settings(options: Options) -> Settings:
+    given: dict[str, Any] = {name: value for name, value in options.items() if name in Settings.__struct_fields__}
+    if "store" in given:
+        given["store"] = os.fspath(given["store"])
+    try:
+        return load_settings(Path(options["config"]) if "config" in options else None, **given)
+    except SettingsError as error:
+        raise SettingsError(str(error).removeprefix("--")) from None  # an argument here, and no flag

@@ -1,0 +1,122 @@
+"""A session: one conversation's latched values, findings and pins."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from typing import Any, overload
+
+from msgspec.structs import replace
+
+from ctxplan.core.errors import NotFoundError
+from ctxplan.library.bodies import Protocol, to_message
+from ctxplan.library.call import Call
+from ctxplan.library.conversation import Conversation, Incoming
+from ctxplan.library.emergent import FOUND
+from ctxplan.library.errors import CatalogError
+from ctxplan.library.plan import Plan
+from ctxplan.library.sdks import Client, wrap_client
+from ctxplan.library.transport import open_exchange
+from ctxplan.library.values import encodable
+
+
+def new_id(given: str | None) -> str:
+    if given is not None and not 0 < len(given) <= 200:
+        raise ValueError("a session's id has 1 to 200 characters")
+    return given or secrets.token_hex(6)
+
+
+class Session:
+    """Made by `Planner.session`. Use one for each conversation."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+
+    def __repr__(self) -> str:
+        return f"Session({self.id!r})"
+
+    @property
+    def id(self) -> str:
+        """Its run's name in the ledger and the reports."""
+        return self._conversation.id
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """Variables for the sources. A change does not reach a latched value until that is invalidated."""
+        return self._conversation.state
+
+    @overload
+    def plan(self, request: str, /) -> Plan: ...
+    @overload
+    def plan(self, request: Mapping[str, Any], /, protocol: Protocol) -> Plan: ...
+    def plan(self, request: str | Mapping[str, Any], /, protocol: Protocol = "anthropic") -> Plan:
+        """The plan for a model's name, or for a whole request. No source runs, and nothing is read or written."""
+        if isinstance(request, str):
+            return self._conversation.plan(request, None, self._conversation.registry.settings.upstream).plan
+        return self._conversation.read(self._incoming(request, protocol))[1].plan
+
+    def wrap(self, client: Client) -> Client:
+        """A client of the same type whose requests belong to this session."""
+        return wrap_client(client, self._conversation)
+
+    def prepare(self, request: Mapping[str, Any], /, protocol: Protocol) -> Call:
+        """Plan, Bind and Optimize a request that the caller will send."""
+        incoming = self._to_send(request, protocol)
+        return Call(self._conversation.open(incoming, self._conversation.gather(incoming)))
+
+    async def aprepare(self, request: Mapping[str, Any], /, protocol: Protocol) -> Call:
+        incoming = self._to_send(request, protocol)
+        return Call(await open_exchange(self._conversation, incoming))
+
+    def _to_send(self, request: Mapping[str, Any], protocol: Protocol) -> Incoming:
+        if request.get("stream"):
+            raise ValueError("a prepared call takes whole responses: to stream, use `wrap`")
+        return self._incoming(request, protocol)
+
+    def _incoming(self, request: Mapping[str, Any], protocol: Protocol) -> Incoming:
+        return Incoming(*to_message(request, protocol), self._conversation.registry.settings.upstream)
+
+    def add(self, text: str, source: str = FOUND.id) -> None:
+        """Show an emergent item from the next call on, until it expires or newer ones crowd it out."""
+        sources = self._conversation.registry.sources
+        spec = sources[source].spec if source in sources else FOUND
+        if spec.id != source or spec.tier != "emergent":
+            raise CatalogError(f"there is no emergent source {source!r}")
+        if text.strip():
+            item = source, encodable(text)
+            self._conversation.update(lambda memory: replace(memory, added=(*memory.added, item)))
+
+    def invalidate(self, *ids: str) -> None:
+        """Fetch these latched sources again, and those that depend on them. With no id, all of the session's own."""
+        registry = self._conversation.registry
+        registry.with_dependents(ids)  # refuses a wrong id before anything changes
+        own = [id for id, source in registry.sources.items() if source.spec.latched and source.spec.scope != "global"]
+        if shared := [id for id in ids if id not in own]:
+            registry.latches.invalidate(registry.with_dependents(shared))
+        self._conversation.latches.invalidate(registry.with_dependents(ids).intersection(own))
+
+    def pin(self, *ids: str) -> None:
+        """Keep these whole and in view: tool results by their call's id, or sources."""
+        self._conversation.update(lambda memory: replace(memory, pinned=memory.pinned.union(ids)))
+
+    def unpin(self, *ids: str) -> None:
+        self._conversation.update(lambda memory: replace(memory, pinned=memory.pinned.difference(ids)))
+
+    def finish_task(self) -> None:
+        """Nothing to come depends on the work sent so far, so it may fold away as soon as that pays."""
+        self._conversation.update(lambda memory: replace(memory, finished=memory.finished | memory.results))
+
+    def fork(self, id: str | None = None) -> "Session":
+        """A session for a sub-agent. It starts with the same values, so the same messages read the same cache."""
+        return Session(self._conversation.fork(new_id(id)))
+
+    def record_outcome(self, outcome: str, corrections: Sequence[str] = ()) -> None:
+        """Put in the ledger how the run ended, and what a person had to correct."""
+        corrections = [corrections] if isinstance(corrections, str) else corrections
+        self._conversation.registry.store().record_outcome(self.id, outcome, corrections)
+
+    def explain(self) -> str:
+        """EXPLAIN ANALYZE for the newest call."""
+        from ctxplan.reports.explain import explain
+
+        if not self._conversation.last_call:
+            raise NotFoundError(f"session {self.id} has made no call")
+        return explain(self._conversation.registry.store().call(self._conversation.last_call))
