@@ -1,7 +1,7 @@
 """What the agent has done with each earlier text: what it quoted, which files it went back to, where its tasks end."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -14,7 +14,7 @@ from ctxplan.core.catalog import Catalog, Round
 from ctxplan.core.memo import Memo
 
 _BRIEF = 400  # characters; a shorter message is taken for a follow-up
-_PROBATION = 3  # replies that must leave the earlier work alone before it counts as finished
+_PROBATION = 3  # replies that must leave a task alone before it counts as finished
 _LOOK_BACK = 4  # rounds that a request may be ahead of the last one that was followed
 
 Piece = str | int  # a name, or the hash of a line
@@ -24,6 +24,7 @@ class Standing(Struct, frozen=True, gc=False):
     """One text, a reply or a result. Each line and name counts for the newest text that holds it."""
 
     round: int
+    task: int
     kind: str
     tokens: int
     lines: int
@@ -36,18 +37,32 @@ class Standing(Struct, frozen=True, gc=False):
     """The last round whose call named one of its files."""
 
 
+class Task(Struct, frozen=True, gc=False):
+    """The rounds between two briefs, and how the replies since have drawn on them."""
+
+    start: int
+    end: int
+    reopened: int = 0
+    """How many quoted its lines or edited its files."""
+    borrowed: int = 0
+    """How many took a name from it."""
+
+
 class Uses(Struct, frozen=True):
     standings: tuple[Standing, ...]
     starts: tuple[int, ...]
     """Where in `standings` each round's reply stands. Its results follow."""
-    briefed: int
-    """The first round after the user last set a new task."""
-    finished: int
-    """The rounds before this one belong to finished tasks."""
+    tasks: tuple[Task, ...]
+    """Those before the one under way."""
 
     @property
     def now(self) -> int:
         return len(self.starts) - 1
+
+    @property
+    def finished(self) -> list[Task]:
+        """A brief was a follow-up after all if the replies to it go back to the earlier work."""
+        return [task for task in self.tasks if self.now + 1 - task.end >= _PROBATION * (1 + 4 * task.reopened)]
 
     def of(self, round: Round, result: int | None) -> Standing:
         return self.standings[self.starts[round.index] + (0 if result is None else result + 1)]
@@ -64,19 +79,18 @@ class Tracker:
     """What the user has said, which always stays in view."""
     by_file: dict[str, list[int]] = field(default_factory=dict)
     heard: set[str] = field(default_factory=set)
-    briefed: int = 0
-    finished: int = 0
+    tasks: list[Task] = field(default_factory=list)
     read: int = 0
 
     @property
     def uses(self) -> Uses:
-        return Uses(tuple(self.standings), tuple(self.starts), self.briefed, self.finished)
+        return Uses(tuple(self.standings), tuple(self.starts), tuple(self.tasks))
 
     def add(self, catalog: Catalog, round: Round, facts: RoundFacts) -> None:
         for block in catalog.history[self.read : round.start]:
             self._hear(block, round.index)
         self.read = round.end
-        self._judge_task(round.index, facts)
+        self._note_returns(facts)
         self._note_uses(round.index, facts)
         self.starts.append(len(self.standings))
         self._hold(round.index, "reply", total(round.action), facts.quotable, facts.names)
@@ -91,22 +105,26 @@ class Tracker:
             return
         found = names(block.text)
         known = sum(name in self.holders for name in found)
-        if block.role is Role.USER and len(block.text) >= _BRIEF and 2 * known <= len(found):
-            self.briefed = now
+        start = self.tasks[-1].end if self.tasks else 0
+        if block.role is Role.USER and len(block.text) >= _BRIEF and 2 * known <= len(found) and start < now:
+            self.tasks.append(Task(start, now))
         self.heard.add(block.id)
         self.given.update(found, lines(block.text))
 
-    def _judge_task(self, now: int, facts: RoundFacts) -> None:
-        """A brief was a follow-up after all if the replies to it quote or edit the earlier work."""
-        if self.briefed == self.finished:
+    def _note_returns(self, facts: RoundFacts) -> None:
+        """Count a reply against each earlier task that it goes back to. One line can be the same by habit."""
+        if not self.tasks:
             return
-        first = self.starts[self.briefed] if self.briefed < now else len(self.standings)
-        quoted = sum(self.holders.get(line, first) < first for line in facts.quotable - self.given)
-        edited = [self.by_file.get(file) for known in facts.results if known.writes for file in known.files]
-        if quoted > 1 or any(places and places[-1] < first for places in edited):
-            self.briefed = self.finished
-        elif now - self.briefed + 1 >= _PROBATION:
-            self.finished = self.briefed
+        quoted, named = self._by_task(facts.quotable), self._by_task(facts.names.keys())
+        written = [file for known in facts.results if known.writes for file in known.files & self.by_file.keys()]
+        edited = {self.standings[self.by_file[file][-1]].task for file in written}
+        for at in (quoted.keys() | named.keys() | edited) - {len(self.tasks)}:
+            task, reopens = self.tasks[at], quoted[at] > 1 or at in edited
+            self.tasks[at] = replace(task, reopened=task.reopened + reopens, borrowed=task.borrowed + (at in named))
+
+    def _by_task(self, pieces: Iterable[Piece]) -> Counter[int]:
+        held = (piece for piece in pieces if piece in self.holders and piece not in self.given)
+        return Counter(self.standings[self.holders[piece]].task for piece in held)
 
     def _note_uses(self, now: int, facts: RoundFacts) -> None:
         taken = (facts.quotable | facts.names.keys()) - self.given
@@ -123,7 +141,8 @@ class Tracker:
             old = self.standings[at]
             self.standings[at] = replace(old, lines=old.lines - lost_lines[at], names=old.names - lost_names[at])
         recurring = (lost_lines.total() + lost_names.total()) / (len(own_lines) + len(own_names) + 1)
-        self.standings.append(Standing(now, kind, tokens, len(own_lines), len(own_names), recurring, now, now))
+        counts = tokens, len(own_lines), len(own_names), recurring
+        self.standings.append(Standing(now, len(self.tasks), kind, *counts, quoted=now, touched=now))
 
     def _take(self, pieces: Sequence[Piece]) -> Counter[int]:
         """Make the next text their holder. Returns how many each earlier text has lost."""

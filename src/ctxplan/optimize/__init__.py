@@ -23,6 +23,7 @@ from ctxplan.optimize.pressure import (
     trim_schemas,
 )
 from ctxplan.optimize.stabilise import append_note, arrange_tools, move_volatile_lines
+from ctxplan.optimize.tasks import close_tasks
 
 RULES: tuple[Rule, ...] = (
     arrange_tools,
@@ -33,6 +34,7 @@ RULES: tuple[Rule, ...] = (
     trim_schemas,
     compact_history,
     prune_rounds,
+    close_tasks,
     merge_digests,
     page_oversized,
     report_strain,

@@ -14,7 +14,6 @@ from ctxplan.optimize.utility import text_need
 CYCLE = 20  # calls until the next epoch would take what this one leaves
 MARKER_TOKENS = 42  # of a result's marker with its framing, before the names
 LINE_TOKENS = 36  # of a line in a digest, before the names
-MOST_NAMES = 0.2  # the share of a text's size that the names which it leaves behind may take
 
 
 class Candidate(Struct, frozen=True, gc=False):
@@ -60,7 +59,8 @@ def _fold(draft: Draft, costs: Costs, round: Round, evictions: list[Candidate]) 
     rendered, reply = draft.rendered, draft.uses.of(round, None)
     first, last = rendered.places[round.action[0].id], rendered.places[(round.results or round.action)[-1].id]
     names = _names_size(reply) + sum([_names_size(draft.uses.of(round, index)) for index in range(len(round.results))])
-    saved = rendered.ends[last + 1] - rendered.ends[first] - LINE_TOKENS * max(1, len(round.results)) - names
+    line = 0 if reply.task in draft.finished else LINE_TOKENS * max(1, len(round.results)) + names
+    saved = rendered.ends[last + 1] - rendered.ends[first] - line
     risk = text_need(reply, draft.uses) * costs.miss(reply.tokens) + sum([each.risk for each in evictions])
     idle = min([draft.uses.now - reply.quoted, *[each.idle for each in evictions]])
     while first > len(rendered.head) and rendered.blocks[first - 1].role is Role.SYSTEM:
@@ -70,7 +70,7 @@ def _fold(draft: Draft, costs: Costs, round: Round, evictions: list[Candidate]) 
 
 def _names_size(text: Standing) -> int:
     """A guess at the tokens that its names will take in a digest."""
-    return min(2 * text.names, int(MOST_NAMES * text.tokens))
+    return min(2 * text.names, text.tokens // 5)
 
 
 def is_gone(draft: Draft, id: str) -> bool:

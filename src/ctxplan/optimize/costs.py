@@ -33,7 +33,7 @@ def costs_of(draft: Draft) -> Costs:
     if 0 < profile.step_at < draft.tokens:
         unit *= profile.step_input
     read, output = profile.read_price * unit, profile.output_price * unit
-    penalty = APPETITES[draft.snapshot.settings.mode].miss_penalty * profile.input_price * unit
+    penalty = APPETITES[draft.snapshot.settings.mode].miss_penalty * read
     extra_call = draft.rendered.tokens * read + RESTORE_CALL * output + penalty
     return Costs(read, profile.write_price * unit, output, draft.plan.calls_left, extra_call)
 

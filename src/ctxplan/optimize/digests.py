@@ -1,7 +1,7 @@
 """What stands in the place of removed text: enough to go on, or to know what to restore."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ctxplan.bind.facts import ResultFacts, arguments
 from ctxplan.bind.names import names as names_in
@@ -53,17 +53,43 @@ def result_line(view: View, round: Round, index: int, ref: str) -> str:
 
 def round_line(view: View, round: Round, ref: str) -> str:
     """A folded round in its digest: what was done, how it ended, and the names that it held."""
-    facts, uses = view.draft.facts[round.index], view.draft.uses
+    facts = view.draft.facts[round.index]
     pairs = list(zip(round.results, facts.results, strict=True))
     done = [_joined(subject(known, 70), _outcome(result, known), glue=" → ") for result, known in pairs]
-    words = " ".join(" ".join(block.text[:600] for block in round.action if block.role is Role.ASSISTANT).split())
-    opening = f"{ref} " + ("; ".join(done) or f"replied: {clip(words, 240)}")
+    opening = f"{ref} " + ("; ".join(done) or f"replied: {clip(_words(round), 240)}")
     view.seen.update(names_in(opening))
+    return "\n".join([_joined(opening, " ".join(_names(view, round))), *_reminders(view, round)])
+
+
+def task_line(view: View, rounds: Sequence[Round], ref: str) -> str:
+    """In place of the lines of a finished task: what it changed, how it ended, and the names still worth keeping."""
+    results = [known for round in rounds for known in view.draft.facts[round.index].results]
+    edited = dict.fromkeys(file for known in results if known.writes for file in sorted(known.files))
+    words = next(filter(None, map(_words, reversed(rounds))), "")
+    opening = _joined(
+        f"{ref} lists {len(rounds)} rounds of a finished task, each with its own ref",
+        "edited: " + clip(" ".join(edited), 300) if edited else "",
+        f"last said: {clip(words, 300)}" if words else "",
+    )
+    view.seen.update(names_in(opening))
+    line = _joined(opening, " ".join(name for round in rounds for name in _names(view, round)))
+    return "\n".join([line, *(quote for round in rounds for quote in _reminders(view, round))])
+
+
+def _reminders(view: View, round: Round) -> list[str]:
+    return [quote for result in round.results for quote in quoted_reminders(result.text, view.seen)]
+
+
+def _words(round: Round) -> str:
+    return " ".join(" ".join(block.text[:600] for block in round.action if block.role is Role.ASSISTANT).split())
+
+
+def _names(view: View, round: Round) -> list[str]:
+    facts, uses = view.draft.facts[round.index], view.draft.uses
     names = view.keep_names(facts.names, uses.of(round, None))
     for index, known in enumerate(facts.results):
         names += view.keep_names(known.names, uses.of(round, index))
-    quotes = [quote for result in round.results for quote in quoted_reminders(result.text, view.seen)]
-    return "\n".join([_joined(opening, " ".join(names)), *quotes])
+    return names
 
 
 def transcript(round: Round) -> str:

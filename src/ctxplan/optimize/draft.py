@@ -49,6 +49,10 @@ class Draft:
         return follow(self.catalog, self.facts)
 
     @cached_property
+    def finished(self) -> frozenset[int]:
+        return frozenset(map(self.uses.tasks.index, self.uses.finished))
+
+    @cached_property
     def thinking(self) -> list[int]:
         """The places of the thinking blocks that an edit before them would invalidate."""
         if not self.snapshot.profile.binds_thinking:

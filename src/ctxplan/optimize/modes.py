@@ -11,11 +11,14 @@ class Appetite(Struct, frozen=True):
     preview: int
     """The size of that preview."""
     miss_penalty: int
-    """What a missing piece of evidence is held to cost beyond fetching it back, in input tokens."""
+    """What lacking a piece of evidence is held to cost beyond fetching it back, in tokens read from the cache.
+
+    Savings come in the same unit, so a mode takes about the same risks at any price.
+    """
 
 
 APPETITES = {
-    Mode.CONSERVATIVE: Appetite(reduce_above=4000, preview=1500, miss_penalty=150_000),
-    Mode.BALANCED: Appetite(reduce_above=2000, preview=700, miss_penalty=46_000),
-    Mode.AGGRESSIVE: Appetite(reduce_above=1200, preview=450, miss_penalty=17_000),
+    Mode.CONSERVATIVE: Appetite(reduce_above=4000, preview=1500, miss_penalty=1_500_000),
+    Mode.BALANCED: Appetite(reduce_above=2000, preview=700, miss_penalty=460_000),
+    Mode.AGGRESSIVE: Appetite(reduce_above=1200, preview=450, miss_penalty=170_000),
 }

@@ -26,7 +26,7 @@ def text_signs(text: Standing, uses: Uses) -> Sequence[float]:
         *(lines * reply, lines * code, lines, not text.lines),
         *(log1p(text.names), log1p(text.tokens) * reply, text.recurring),
         *(age, age * reply, log1p(now - text.quoted), log1p(now - text.touched)),
-        *(text.round < uses.briefed, text.round < uses.finished),
+        *_task_signs(text, uses),
     )
 
 
@@ -35,8 +35,16 @@ def name_signs(name: str, count: int, spread: int, written: bool, text: Standing
     return (
         *(1, log1p(count), log1p(spread), written, len(name)),
         *(bool(_FILE.search(name)), "/" in name, "." in name, not _LETTERS.search(name)),
-        *(log1p(text.names), text.kind in _CODE, log1p(uses.now - text.quoted), text.round < uses.finished),
+        *(log1p(text.names), text.kind in _CODE, log1p(uses.now - text.quoted)),
+        *_task_signs(text, uses),
     )
+
+
+def _task_signs(text: Standing, uses: Uses) -> Sequence[float]:
+    if text.task == len(uses.tasks):
+        return 0, 0, 0, 0
+    task = uses.tasks[text.task]
+    return 1, log1p(uses.now - task.end), log1p(task.reopened), log1p(task.borrowed)
 
 
 def text_need(text: Standing, uses: Uses) -> float:

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from ctxplan.bind.names import names
 from ctxplan.bind.uses import Standing
 from ctxplan.core.layout import Action, Rendering
-from ctxplan.optimize.candidates import MOST_NAMES, Candidate
+from ctxplan.optimize.candidates import Candidate
 from ctxplan.optimize.costs import Costs
 from ctxplan.optimize.draft import Draft
 from ctxplan.optimize.utility import name_need
 
-DECISIVE = 0.1  # how often a name that is used again is all that the model lacked
+DECISIVE = 0.3  # how often a name that is used again is all that the model lacked
+MOST_NAMES = 0.35  # of a text's size, for the names that it leaves behind
 _MOST_ALIKE = 12  # of names that differ only in their digits, which tell a reader nothing more
 _DIGITS = re.compile(r"\d+")
 

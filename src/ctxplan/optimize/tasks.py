@@ -1,0 +1,56 @@
+"""A finished task needs no line for each of its rounds: one says what it did, and where the others are."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ctxplan.core.artifacts import Artifact, make_ref
+from ctxplan.core.blocks import digest
+from ctxplan.core.catalog import Round
+from ctxplan.core.layout import Fold
+from ctxplan.core.tokens import estimate
+from ctxplan.core.trace import Decision
+from ctxplan.optimize import digests
+from ctxplan.optimize.costs import costs_of, rewrite_cost, thousands
+from ctxplan.optimize.draft import Change, Draft, Skip
+from ctxplan.optimize.view import view_after
+
+_OURS = ("evict_by_price", "compact_history", "prune_rounds")  # whose lines hold nothing but the record
+_LEAST_LINES = 4
+
+
+def close_tasks(draft: Draft) -> Change | Skip:
+    """It never starts an epoch, and joins one only where the digests that it shortens pay for the longer rewrite."""
+    if draft.layout.epoch == draft.snapshot.layout.epoch:
+        return Skip("it waits for an epoch")
+    tasks = [draft.catalog.rounds[task.start : task.end] for task in draft.uses.finished]
+    listed = [rounds for task in tasks if len(rounds := _listed(draft, task)) >= _LEAST_LINES and _pays(draft, rounds)]
+    if not listed:
+        return Skip("no finished task has a long digest within reach")
+    emptied = {round.key: replace(draft.layout.folds[round.key], text="") for rounds in listed for round in rounds}
+    view = view_after(draft.under(replace(draft.layout, folds=draft.layout.folds | emptied)), costs_of(draft), ())
+    folds, decisions, artifacts = draft.layout.folds | emptied, [], []
+    for rounds in listed:
+        record = "\n".join(draft.layout.folds[round.key].text for round in rounds)
+        artifact = Artifact(make_ref(draft.snapshot.secret, digest(record)), "a finished task", record)
+        line, last = digests.task_line(view, rounds, artifact.ref), folds[rounds[-1].key]
+        folds[rounds[-1].key] = Fold("close_tasks", line, last.ref, last.epoch)
+        sizes = estimate(record), estimate(line)
+        decisions.append(Decision("close_tasks", "fold", artifact.source, *sizes, ref=artifact.ref))
+        artifacts.append(artifact)
+    saved = thousands(sum(decision.before - decision.after for decision in decisions))
+    layout = replace(draft.layout, folds=folds)
+    return Change(layout, f"{saved} tokens of digest left with finished tasks", tuple(decisions), tuple(artifacts))
+
+
+def _listed(draft: Draft, rounds: Sequence[Round]) -> list[Round]:
+    folds = draft.layout.folds
+    return [round for round in rounds if (fold := folds.get(round.key)) and fold.text and fold.rule in _OURS]
+
+
+def _pays(draft: Draft, rounds: Sequence[Round]) -> bool:
+    places, costs = draft.rendered.places, costs_of(draft)
+    before = (block.id for block in reversed(draft.catalog.history[: rounds[0].start]) if block.id in places)
+    place = places.get(next(before, ""), len(draft.rendered.head) - 1) + 1
+    saved = sum(estimate(draft.layout.folds[round.key].text) for round in rounds)
+    return costs.keeping(saved, costs.calls_left) > rewrite_cost(draft, costs, place)
