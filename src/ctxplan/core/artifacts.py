@@ -3,12 +3,32 @@
 import base64
 import hmac
 import re
+from enum import StrEnum
 
 from msgspec import Struct
 
 from ctxplan.core.blocks import Json
 
 REF = re.compile(r"\bctx_[0-9a-z]{12}\b")
+KEEP_DAYS = 14.0
+
+
+class Access(StrEnum):
+    """Who may restore an artifact."""
+
+    MODEL = "model"  # and an operator
+    OPERATOR = "operator"
+    NOBODY = "nobody"
+
+
+class Refusal(StrEnum):
+    """Why a ref does not restore."""
+
+    UNKNOWN = "unknown"  # also another tenant's, which must look no different
+    EXPIRED = "expired"
+    PURGED = "purged"
+    FORBIDDEN = "forbidden"
+    CORRUPT = "corrupt"
 
 
 class Artifact(Struct, frozen=True):
@@ -17,6 +37,11 @@ class Artifact(Struct, frozen=True):
     """What produced it, in a few words."""
     text: str
     attachments: tuple[Json, ...] = ()
+    access: Access = Access.MODEL
+    keep_days: float = KEEP_DAYS
+    """How long it outlasts the last activity of a conversation that uses it."""
+    parts: tuple[str, ...] = ()
+    """For a folded round, the refs that its results have, or would have, on their own."""
 
 
 def make_ref(secret: bytes, content_hash: str) -> str:

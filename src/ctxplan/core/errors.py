@@ -1,5 +1,7 @@
 """The exception tree."""
 
+from ctxplan.core.artifacts import Refusal
+
 
 class CtxplanError(Exception):
     """The base of every error that ctxplan raises on purpose."""
@@ -15,6 +17,23 @@ class StoreError(CtxplanError):
 
 class NotFoundError(CtxplanError):
     """The store has no such call or ref."""
+
+
+class RefusedError(NotFoundError):
+    """A ref does not restore."""
+
+    def __init__(self, ref: str, why: Refusal) -> None:
+        super().__init__(f"{ref} {_REFUSALS[why]}")
+        self.ref, self.why = ref, why
+
+
+_REFUSALS = {
+    Refusal.UNKNOWN: "names nothing that is stored",
+    Refusal.EXPIRED: "has expired",
+    Refusal.PURGED: "was deleted by an operator",
+    Refusal.FORBIDDEN: "may not be restored, by policy",
+    Refusal.CORRUPT: "is damaged in the store",
+}
 
 
 class MalformedRequestError(CtxplanError):

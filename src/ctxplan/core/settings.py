@@ -1,15 +1,22 @@
 """Everything that a user can set."""
 
+import re
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from ctxplan.core.artifacts import KEEP_DAYS, Access
+
 Share = Annotated[float, Meta(gt=0, le=1)]
+Days = Annotated[float, Meta(gt=0, le=36_500)]
+Arm = Literal["off", "stable", "conservative", "balanced", "aggressive", "token-only"]
 
 
 class Mode(StrEnum):
     OFF = "off"
+    SHADOW = "shadow"
+    STABLE = "stable"
     CONSERVATIVE = "conservative"
     BALANCED = "balanced"
     AGGRESSIVE = "aggressive"
@@ -40,15 +47,73 @@ class RestoreLimits(Struct, frozen=True, forbid_unknown_fields=True):
     page_chars: Annotated[int, Meta(ge=500)] = 24_000
 
 
+class ArtifactRule(Struct, frozen=True, forbid_unknown_fields=True):
+    """The policy for the results of matching calls. Both lists hold shell-style patterns."""
+
+    tools: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    restore: Access = Access.MODEL
+    keep_days: Days | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.tools or self.paths):
+            raise ValueError("Expected `tools` or `paths`")
+
+
+class Artifacts(Struct, frozen=True, forbid_unknown_fields=True):
+    keep_days: Days = KEEP_DAYS
+    rules: tuple[ArtifactRule, ...] = ()
+    """The first that matches decides."""
+
+
+class Redact(Struct, frozen=True, forbid_unknown_fields=True):
+    secrets: bool = False
+    """Use the built-in patterns."""
+    patterns: dict[str, str] = {}
+    """Regular expressions, by the name that their placeholder shows."""
+
+    def __post_init__(self) -> None:
+        for name, pattern in self.patterns.items():
+            try:
+                if re.compile(pattern).search(""):
+                    raise ValueError(f"The pattern `{name}` matches the empty text")
+            except re.error as error:
+                raise ValueError(f"The pattern `{name}` is not a regular expression: {error}") from error
+
+
+class Experiment(Struct, frozen=True, forbid_unknown_fields=True):
+    name: str = ""
+    """A new name deals new conversations afresh."""
+    arms: dict[Arm, Annotated[float, Meta(gt=0, le=1e9)]] = {}
+    """Their weights."""
+
+    def __post_init__(self) -> None:
+        if len(self.arms) == 1:
+            raise ValueError("Expected at least two `arms`")
+
+
+class Telemetry(Struct, frozen=True, forbid_unknown_fields=True):
+    otel: bool = False
+    metrics_port: Annotated[int, Meta(ge=0, le=65_535)] | None = None
+
+
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     mode: Mode = Mode.BALANCED
+    shadow_of: Literal["stable", "conservative", "balanced", "aggressive"] = "balanced"
+    """The mode that shadow mode tries out."""
     port: Annotated[int, Meta(ge=0, le=65_535)] = 8787
     upstream: str | None = None
     store: str | None = None
     body_limit: Annotated[int, Meta(gt=0)] = 32_000_000
     """The most bytes that the upstream takes in one request."""
+    cache_salt: bool = False
+    """Keep tenants apart in a self-hosted server's prefix cache."""
     protect: Protect = Protect()
     pressure: Thresholds = Thresholds()
     restore: RestoreLimits = RestoreLimits()
+    artifacts: Artifacts = Artifacts()
+    redact: Redact = Redact()
+    experiment: Experiment = Experiment()
+    telemetry: Telemetry = Telemetry()
     models: dict[str, dict[str, Any]] = {}
     """Fields of `Profile` to override, by a shell-style pattern for the model's name."""

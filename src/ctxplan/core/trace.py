@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ctxplan.core.plan import Plan
 from ctxplan.core.usage import Usage
+from ctxplan.core.window import WindowChange
 
 
 class Decision(Struct, frozen=True):
@@ -89,6 +90,20 @@ class ModelCall(Struct, frozen=True):
     error: str = ""
 
 
+class Handling(StrEnum):
+    RECOVERED = "recovered"  # nothing was lost
+    DEGRADED = "degraded"  # the call went on, with less
+    REFUSED = "refused"  # something was denied or failed, and a person should look
+
+
+class Fault(Struct, frozen=True):
+    handling: Handling
+    what: str
+
+    def __str__(self) -> str:
+        return f"{self.handling}: {self.what}"
+
+
 class Trace(Struct, frozen=True):
     protocol: str
     model: str
@@ -109,6 +124,20 @@ class Trace(Struct, frozen=True):
     warnings: tuple[str, ...] = ()
     summary_cost: float = 0.0
     """What a summariser's model calls cost."""
+    faults: tuple[Fault, ...] = ()
+    """What went wrong, and what ctxplan did about it."""
+    client: str = ""
+    """The product that its User-Agent names."""
+    workflow: str = ""
+    arm: str = ""
+    """Empty outside an experiment."""
+    shadow_cost: float | None = None
+    """In shadow mode, an estimate for the call under the layout that it would have had."""
+    shadow_prompt: int = 0
+    window: WindowChange = WindowChange()
+    phases: tuple[tuple[str, float, float], ...] = ()
+    """Each one's name, its start after the request's arrival, and its length, in milliseconds."""
+    traceparent: str = ""
 
     @property
     def cost(self) -> float | None:
