@@ -5,13 +5,15 @@ import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import msgspec
 from msgspec.structs import replace
 
 from ctxplan.core.profiles import Profile
+
+PriceSource = Literal["list", "family", "settings", "none"]
 
 
 def _priced(base: Profile, input: float, read: float, output: float, **fields: Any) -> Profile:
@@ -73,6 +75,14 @@ def find_profile(model: str, overrides: Mapping[str, Mapping[str, Any]], upstrea
     return profile
 
 
+def price_source(model: str, overrides: Mapping[str, Mapping[str, Any]], upstream: str | None = None) -> PriceSource:
+    if not find_profile(model, overrides, upstream).priced:
+        return "none"
+    if any(fnmatchcase(model, pattern) and "input_price" in fields for pattern, fields in overrides.items()):
+        return "settings"
+    return "family" if any(_served_by(upstream or "", model) is each for _, each in FAMILIES) else "list"
+
+
 def override(profile: Profile, fields: Mapping[str, Any]) -> Profile:
     """A new input price takes along the prices that are not given."""
     if isinstance(price := fields.get("input_price"), int | float) and profile.input_price:
@@ -87,7 +97,7 @@ def _served_by(upstream: str, model: str) -> Profile:
     url, name = urlsplit(upstream), model.lower().rpartition("/")[2]  # gateways put the provider in front
     dashed = name.replace(".", "-")
     family = next((profile for pattern, profile in FAMILIES if re.search(pattern, dashed)), Profile())
-    if _is_local(url.hostname or ""):
+    if is_local(url.hostname or ""):
         if url.port == OLLAMA_PORT and not name.endswith("cloud"):
             return _OLLAMA
         if not family.priced:  # open weights cost nothing here, whereas a closed model's name means a gateway
@@ -98,7 +108,7 @@ def _served_by(upstream: str, model: str) -> Profile:
     return listed
 
 
-def _is_local(host: str) -> bool:
+def is_local(host: str) -> bool:
     try:
         return not ipaddress.ip_address(host).is_global
     except ValueError:

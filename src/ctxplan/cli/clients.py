@@ -49,8 +49,7 @@ def doctor(
     config: ConfigOption = None,
 ) -> None:
     """Check the settings, store, clients, upstreams and prices, and say how to fix what is wrong."""
-    from ctxplan.clients.doctor import examine
-    from ctxplan.clients.findings import Level
+    from ctxplan.clients.doctor import Level, examine
 
     colours = {Level.OK: "green", Level.WARN: "yellow", Level.FAIL: "red"}
     failed = False

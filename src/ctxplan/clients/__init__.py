@@ -12,9 +12,8 @@ CLIENTS: dict[str, Callable[[Launch], None]] = {
     "opencode": opencode.route,
     "gemini": gemini.route,
     "mini": mini.route,
-    "mini-swe-agent": mini.route,
 }
-_PACKAGES = {"claude-code": "claude", "opencode-ai": "opencode", "gemini-cli": "gemini"}
+_PACKAGES = {"claude-code": "claude", "opencode-ai": "opencode", "gemini-cli": "gemini", "mini-swe-agent": "mini"}
 _RUNNERS = {"npx", "bunx", "pnpx", "pnpm", "uvx", "uv", "pipx", "exec", "dlx", "run"}
 
 

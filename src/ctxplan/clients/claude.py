@@ -4,9 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ctxplan.clients.launch import Launch, dig, read_table
+from ctxplan.clients.launch import ANTHROPIC, Launch, dig, read_table
 from ctxplan.core.errors import SettingsError
-from ctxplan.dialects.anthropic import PUBLIC_API
 
 BASE_URL = "ANTHROPIC_BASE_URL"
 MANAGED = (
@@ -25,8 +24,8 @@ def route(launch: Launch) -> None:
         launch.notes.append(f"Claude Code is not routed, because {why}")
         return
     theirs = variables.get(BASE_URL) or None
-    ours = {BASE_URL: launch.via(theirs, "")}
-    if theirs is None or theirs.rstrip("/") == PUBLIC_API:
+    ours = {BASE_URL: launch.via(theirs, ANTHROPIC)}
+    if theirs is None or theirs.rstrip("/") == ANTHROPIC:
         ours |= {name: value for name, value in _AS_IF_DIRECT.items() if name not in variables}
     path = launch.scratch / "settings.json"  # a file, because the user's own settings may hold keys
     path.write_text(json.dumps(given | {"env": _variables(given) | ours}), encoding="utf-8")

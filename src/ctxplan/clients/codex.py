@@ -4,7 +4,7 @@ import json
 import tomllib
 from typing import Any
 
-from ctxplan.clients.launch import Launch, dig, read_table
+from ctxplan.clients.launch import OPENAI, Launch, dig, read_table
 
 CHATGPT_API = "https://chatgpt.com/backend-api/codex"
 
@@ -27,7 +27,7 @@ def route(launch: Launch) -> None:
     theirs = setting(*keys) or (CHATGPT_API if uses_login and _has_subscription(launch) else None)
     # After the user's own overrides, which would otherwise win.
     at = max((place.stop for place, _ in launch.option("-c", "--config")), default=0)
-    launch.arguments[at:at] = ["-c", f"{'.'.join(keys)}={json.dumps(launch.via(theirs, '/v1'))}"]
+    launch.arguments[at:at] = ["-c", f"{'.'.join(keys)}={json.dumps(launch.via(theirs, OPENAI))}"]
 
 
 def _layers(launch: Launch) -> list[dict[str, Any]]:

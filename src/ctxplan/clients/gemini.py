@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ctxplan.clients.launch import Launch, dig, parse_jsonc, read_dotenv, read_table
+from ctxplan.clients.launch import GEMINI, Launch, dig, parse_jsonc, read_dotenv, read_table
 
 BASE_URL = "GOOGLE_GEMINI_BASE_URL"
 _WITH_A_KEY = (None, "gemini-api-key", "gateway")
@@ -19,7 +19,7 @@ def route(launch: Launch) -> None:
         # Gemini CLI follows a project's URL only where it trusts the folder.
         launch.notes.append(f"Gemini CLI is not routed, because {path} sets {BASE_URL}. Export that variable instead")
     else:
-        launch.redirect((BASE_URL,), "", saved)
+        launch.redirect((BASE_URL,), GEMINI, saved)
 
 
 def _dotenv(folder: Path, home: Path) -> Path | None:

@@ -11,6 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from ctxplan.core.errors import SettingsError
+from ctxplan.dialects import anthropic, chat, gemini
+
+# Each protocol's base URL, as its official SDK spells it
+ANTHROPIC, OPENAI, GEMINI = anthropic.PUBLIC_API, f"{chat.PUBLIC_API}/v1", gemini.PUBLIC_API
+OPENROUTER, DEEPSEEK = "https://openrouter.ai/api/v1", "https://api.deepseek.com"
 
 _WEB_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 _STRING = r'("(?:\\.|[^"\\])*")'
@@ -25,7 +30,7 @@ class Launch:
     scratch: Path
     """A private folder that lasts as long as the command."""
     via: Callable[[str | None, str], str]
-    """From the client's own base URL, or else None and the public API's path, to the URL to use in its place."""
+    """From the base URL that the client was given, if any, and its protocol's usual one, to the URL to use instead."""
     program: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What could not be routed, and what to do about it."""
@@ -54,11 +59,11 @@ class Launch:
                 found.append((slice(at, at + 2), words[at + 1]))
         return found
 
-    def redirect(self, names: tuple[str, ...], path: str, saved: Mapping[str, str], public: str | None = None) -> None:
+    def redirect(self, names: tuple[str, ...], usual: str, saved: Mapping[str, str], own: str | None = None) -> None:
         """Point variables that all mean one base URL at ctxplan. The first that has a value gives the upstream."""
         known = {**saved, **self.environ}
-        theirs = next((known[name] for name in names if known.get(name)), public)
-        self.environ |= dict.fromkeys(names, self.via(theirs, path))
+        theirs = next((known[name] for name in names if known.get(name)), own)
+        self.environ |= dict.fromkeys(names, self.via(theirs, usual))
 
     def ask(self, *arguments: str, folder: Path | None = None) -> subprocess.CompletedProcess[str]:
         """Run the client with other arguments, to learn how it is set up."""

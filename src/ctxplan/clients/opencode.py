@@ -3,17 +3,17 @@
 import json
 from typing import Any
 
-from ctxplan.clients.launch import Launch, dig, parse_jsonc, read_table
+from ctxplan.clients.launch import ANTHROPIC, DEEPSEEK, GEMINI, OPENAI, OPENROUTER, Launch, dig, parse_jsonc, read_table
 from ctxplan.core.errors import SettingsError
 
 INLINE = "OPENCODE_CONFIG_CONTENT"
-# id: the variable with its key, the variable with its URL, its URL if ctxplan does not know it, and that URL's path
+# id: the variable with its key, the variable with its URL, its own base URL, and its protocol's usual one
 _BUILT_IN = {
-    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", None, "/v1"),
-    "openai": ("OPENAI_API_KEY", "OPENAI_BASE_URL", None, "/v1"),
-    "google": ("GOOGLE_GENERATIVE_AI_API_KEY", "", None, "/v1beta"),
-    "openrouter": ("OPENROUTER_API_KEY", "", "https://openrouter.ai/api/v1", "/v1"),
-    "deepseek": ("DEEPSEEK_API_KEY", "", "https://api.deepseek.com", "/v1"),
+    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", None, f"{ANTHROPIC}/v1"),
+    "openai": ("OPENAI_API_KEY", "OPENAI_BASE_URL", None, OPENAI),
+    "google": ("GOOGLE_GENERATIVE_AI_API_KEY", "", None, f"{GEMINI}/v1beta"),
+    "openrouter": ("OPENROUTER_API_KEY", "", OPENROUTER, OPENAI),
+    "deepseek": ("DEEPSEEK_API_KEY", "", DEEPSEEK, OPENAI),
 }
 
 
@@ -24,13 +24,13 @@ def route(launch: Launch) -> None:
     keyed = [name for name, (key, *_) in _BUILT_IN.items() if launch.environ.get(key)]
     inline = _inline(launch)
     for name in dict.fromkeys([*saved, *logins, *keyed]):
-        _, variable, public, path = _BUILT_IN.get(name, ("", "", None, "/v1"))
+        _, variable, own, usual = _BUILT_IN.get(name, ("", "", None, OPENAI))
         theirs = dig(saved, name, "options", "baseURL") or dig(saved, name, "api") or launch.environ.get(variable)
         if "${" in (theirs or "") or not (theirs or name in _BUILT_IN):
             launch.notes.append(f"opencode's provider {name} is not routed. Give it a plain `options.baseURL`")
             continue
         options = inline.setdefault("provider", {}).setdefault(name, {}).setdefault("options", {})
-        options["baseURL"] = launch.via(theirs or public, path)
+        options["baseURL"] = launch.via(theirs or own, usual)
     launch.environ[INLINE] = json.dumps(inline)
 
 

@@ -27,15 +27,19 @@ class Router:
     """From an upstream to the URL of a proxy for it."""
     served: set[str] = field(default_factory=set)
     """The client's own base URLs that lead to ctxplan already."""
+    upstreams: list[str] = field(default_factory=list)
+    """Where the calls will go."""
 
-    def __call__(self, theirs: str | None, path: str) -> str:
+    def __call__(self, theirs: str | None, usual: str) -> str:
         if self.forced or not theirs:
-            return self.listen(self.settings.upstream) + path
+            self.upstreams.append(self.settings.upstream or usual)
+            return self.listen(self.settings.upstream) + urlsplit(usual).path
         url = _parse(theirs)
-        if _is_ctxplan(url):  # a second engine would edit the first one's edits
+        if is_ctxplan(url):  # a second engine would edit the first one's edits
             self.served.add(theirs)
             return theirs
         # The client keeps the path, so that it asks for just what it would have asked for.
+        self.upstreams.append(theirs.strip())
         origin = f"{url.scheme}://{url.netloc}"
         return self.listen(origin) + theirs.strip()[len(origin) :]
 
@@ -50,7 +54,7 @@ def _parse(text: str) -> SplitResult:
     raise SettingsError(f"the client's base URL must be an http:// or https:// URL, not {text!r}")
 
 
-def _is_ctxplan(url: SplitResult) -> bool:
+def is_ctxplan(url: SplitResult) -> bool:
     if url.scheme != "http" or url.hostname not in ("127.0.0.1", "localhost"):
         return False
     connection = HTTPConnection(url.hostname, url.port, timeout=1)
