@@ -64,6 +64,8 @@ class Tally(Struct, frozen=True, omit_defaults=True):
     client: str = ""
     workflow: str = ""
     arm: str = ""
+    last: float = 0.0
+    """When the newest of them began."""
     figures: Figures = Figures()
     latencies: dict[int, int] = {}
     """Calls, by `bucket`."""
@@ -83,7 +85,7 @@ class Tally(Struct, frozen=True, omit_defaults=True):
 
     def __add__(self, other: "Tally") -> "Tally":
         tables = {name: merged([getattr(self, name), getattr(other, name)]) for name in _TABLES}
-        return replace(other, figures=summed([self.figures, other.figures]), **tables)
+        return replace(other, last=max(self.last, other.last), figures=summed([self.figures, other.figures]), **tables)
 
 
 _TABLES = ("latencies", "misses", "miss_costs", "definition_costs", "results", "result_tokens", "result_costs")

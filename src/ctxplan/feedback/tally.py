@@ -21,8 +21,8 @@ NEARLY_FULL = 0.95  # of the window
 
 
 def make_tally(call: Call, attempts: Sequence[Attempt]) -> Tally:
-    trace = call.trace
-    tally = Tally(call.run_id, int(call.progress.started // HOUR), trace.model, trace.client, trace.workflow, trace.arm)
+    trace, started = call.trace, call.progress.started
+    tally = Tally(call.run_id, int(started // HOUR), trace.model, trace.client, trace.workflow, trace.arm, started)
     figures = _outcome(trace)
     first = next((attempt for attempt in attempts if attempt.usage), None)
     if first is None or first.usage is None:

@@ -15,7 +15,7 @@ def call_json(call: Call) -> str:
     """The whole trace, with the figures that are derived from it."""
     trace, plan = call.trace, call.trace.plan
     record = {"call": call.id, "run_id": call.run_id, "step": call.progress.step}
-    record |= {"timestamp": _iso(call.progress.started), "events": events(trace)}
+    record |= {"timestamp": iso(call.progress.started), "events": events(trace)}
     fields = to_builtins(trace)
     fields["plan"] |= {
         "tier": plan.tier.title,
@@ -28,8 +28,8 @@ def call_json(call: Call) -> str:
 
 
 def ledger_line(row: LedgerRow) -> str:
-    return json.dumps(asdict(row) | {"timestamp": _iso(row.timestamp)}) + "\n"
+    return json.dumps(asdict(row) | {"timestamp": iso(row.timestamp)}) + "\n"
 
 
-def _iso(timestamp: float) -> str:
+def iso(timestamp: float) -> str:
     return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="milliseconds")

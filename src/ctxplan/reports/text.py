@@ -41,8 +41,8 @@ def paragraph(text: str) -> str:
     return "\n".join(wrap(text, WIDTH))
 
 
-def dollars(amount: float) -> str:
-    places = 2 if abs(amount) >= 10 else 6 if 0 < round(abs(amount), 6) < 0.00005 else 4
+def dollars(amount: float, cents_from: float = 10) -> str:
+    places = 2 if abs(amount) >= cents_from else 6 if 0 < round(abs(amount), 6) < 0.00005 else 4
     return f"{'-' * (round(amount, places) < 0)}${abs(amount):,.{places}f}"
 
 

@@ -1,0 +1,107 @@
+"""A report for the terminal."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from ctxplan.core.tally import HOUR
+from ctxplan.reports.compare import ROWS, Arm, cells
+from ctxplan.reports.measures import MEASURES, NO_DATA, Group, Measure, percent
+from ctxplan.reports.report import Report
+from ctxplan.reports.text import Node, clip, counted, dollars, draw, moment, paragraph, table
+
+MOST_GROUPS = 15
+ESTIMATE = "* An estimate, against the same calls sent untouched and equally cached, net of rewrites and restores."
+STYLES = {
+    r"\A.*|(?m:^(By \w+|Audit|Experiment)\b)": "bold",
+    r"(?m)^Needs a person": "bold yellow",
+    r"no data.*|too little data|(?m:^\*.*)": "dim",
+}
+
+
+def report_text(report: Report) -> str:
+    total = report.total
+    since = f" since {moment(report.since_hour * HOUR)[:-3]} UTC" if report.since_hour else ""
+    if not total.tallies:
+        return f"The store has no calls{since}."
+    sections = [
+        [f"{counted(total.sums.calls, 'call')} in {counted(len(total.runs), 'conversation')}{since}"],
+        _pairs([*accounts(total), ("", ""), *((each.title, _measure(each, total)) for each in MEASURES)]),
+        list(_groups(report)),
+        list(_experiment(report.arms)),
+        list(_audit(report)),
+        list(_flags(report)),
+        [paragraph(ESTIMATE)],
+    ]
+    return "\n\n".join("\n".join(line.rstrip() for line in section) for section in sections if section)
+
+
+def money(amount: float | None) -> str:
+    return NO_DATA if amount is None else dollars(amount)
+
+
+def accounts(group: Group) -> Iterator[tuple[str, str]]:
+    sums = group.sums
+    yield "Spend", money(group.spend)
+    shares = ""
+    if group.money_saved is not None and group.tokens_saved is not None:
+        shares = f"  ({percent(group.money_saved)} of the money, {percent(group.tokens_saved)} of the input tokens)"
+    yield "Net saving*", money(group.saving) + shares
+    if group.shadow_saving is not None:
+        yield "Would have saved*", f"{dollars(group.shadow_saving)}  (on {counted(sums.shadowed, 'call')} in shadow mode)"
+    if unpriced := sums.answered - sums.priced:
+        yield "Without a price", f"{counted(unpriced, 'call')}, which saved {sums.prefill_saved:,} uncached tokens*"
+
+
+def _measure(measure: Measure, group: Group) -> str:
+    return f"{NO_DATA}: {measure.lacking}" if measure.value(group) is None else measure.text(group)
+
+
+def _pairs(pairs: Sequence[tuple[str, str]]) -> list[str]:
+    return table(pairs, "<<")
+
+
+def _groups(report: Report) -> Iterator[str]:
+    """Two tables, since one would be too wide. A single group would only repeat the total."""
+    groups, title = report.groups[:MOST_GROUPS], f"By {report.by}"
+    if len(groups) == 1:
+        yield f"{title}: all in {clip(groups[0].name, 60)}"
+        return
+    first, second = MEASURES[:3], MEASURES[3:]
+    rows = [(title, "calls", "spend", "saved*", *(measure.short for measure in first))]
+    for group in groups:
+        accounted = f"{group.sums.calls:,}", money(group.spend), money(group.saving)
+        rows.append((clip(group.name, 24), *accounted, *(measure.text(group) for measure in first)))
+    yield from [*table(rows, "<>>>>>>"), ""]
+    rows = [("", *(measure.short for measure in second))]
+    rows += [(clip(group.name, 24), *(measure.text(group) for measure in second)) for group in groups]
+    yield from table(rows, "<>>>>>>>")
+    if rest := len(report.groups) - len(groups):
+        yield f"… and {rest:,} cheaper ones, which --csv and --json list"
+
+
+def _experiment(arms: Sequence[Arm]) -> Iterator[str]:
+    if not arms:
+        return
+    rows = [("Experiment", "arm", "value", "95% interval")]
+    rows += [("Runs" * (not at), arm.name, f"{arm.runs:,}", f"{arm.judged:,} with an outcome") for at, arm in enumerate(arms)]
+    for key, (title, format) in ROWS.items():
+        rows += [(title * (not at), arm.name, *cells(arm.estimates[key], format)) for at, arm in enumerate(arms)]
+    yield from table(rows, "<<><")
+    verdicts = [arm.verdict for arm in arms[1:]] or ["Too little data to compare: only one arm has run."]
+    yield from ["", *map(paragraph, verdicts)]
+
+
+def _audit(report: Report) -> Iterator[str]:
+    yield "Audit  (the dearest workflows, and what each avoidable cause has cost)"
+    for workflow, advice in report.audit:
+        spent = "no price" if workflow.spend is None else dollars(workflow.spend)
+        width = max((len(money(each.cost)) for each in advice), default=0)
+        found = [Node("" if each.cost is None else dollars(each.cost).rjust(width), each.text) for each in advice]
+        summary = f"{spent} for {counted(workflow.sums.calls, 'call')}" + "; nothing stands out" * (not advice)
+        yield draw(Node(clip(workflow.name, 40), summary, children=found))
+
+
+def _flags(report: Report) -> Iterator[str]:
+    notes = [Node("", f"{flag.text} See `ctxplan calls --run {shlex.quote(flag.run_id)}`.") for flag in report.flags]
+    if notes:
+        yield draw(Node("Needs a person", children=notes))

@@ -1,0 +1,187 @@
+"""The geometry of the charts. Lengths are in per cent of the plot, with y from the top, so that they fit any width."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, count
+
+from ctxplan.core.usage import Usage
+from ctxplan.core.window import WHOLE, Entry, WindowChange
+
+LEAST_SLOTS = 12  # so that a lone bar does not fill the plot
+MOST_GAPS = 120  # beyond this many bars, gaps would blur them
+
+
+@dataclass(frozen=True)
+class Point:
+    """One call of a conversation, recorded or replayed."""
+
+    step: int
+    usage: Usage
+    baseline: int
+    """The prompt's size in the other case: untouched, or in shadow mode as ctxplan would have sent it."""
+    cost: float | None
+    baseline_cost: float | None
+    epoch: bool
+    miss: str
+    events: str
+    window: WindowChange
+    href: str = ""
+
+
+@dataclass(frozen=True)
+class Axes:
+    slots: int
+    top: float
+    y_ticks: Sequence[tuple[float, str]]
+    x_ticks: Sequence[tuple[float, str]]
+
+    @property
+    def width(self) -> float:
+        return round(100 / self.slots, 4)
+
+    def x(self, slot: float) -> float:
+        return round(100 * slot / self.slots, 3)
+
+    def y(self, value: float) -> float:
+        return round(100 - 100 * value / self.top, 3)
+
+    def bars(self, lows: Sequence[float], highs: Sequence[float]) -> str:
+        gap = 0.1 if self.slots <= MOST_GAPS else 0.0
+        return "".join(
+            f"M{self.x(at + gap)} {self.y(low)}V{self.y(high)}H{self.x(at + 1 - gap)}V{self.y(low)}z"
+            for at, (low, high) in enumerate(zip(lows, highs, strict=True))
+            if high > low
+        )
+
+    def steps(self, values: Sequence[float]) -> str:
+        levels = "".join(f"V{self.y(value)}H{self.x(at + 1)}" for at, value in enumerate(values))
+        return f"M0 {self.y(values[0])}{levels}"
+
+    def line(self, values: Sequence[float]) -> str:
+        return "M0 100" + "".join(f"L{self.x(at + 1)} {self.y(value)}" for at, value in enumerate(values))
+
+
+def make_axes(labels: Sequence[str], highest: float, format: Callable[[float], str], every: int = 0) -> Axes:
+    """Labels stand under every so many slots, by default at round numbers."""
+    slots, unit = max(LEAST_SLOTS, len(labels)), _round_up((highest or 1) / 5)
+    ticks = next(n for n in count(1) if n * unit >= highest)
+    apart = every or max(1, round(_round_up(slots / 6)))
+    x_ticks = [(100 * (at + 0.5) / slots, labels[at]) for at in range(0 if every else apart - 1, len(labels), apart)]
+    return Axes(slots, ticks * unit, [(100 - 100 * n / ticks, format(n * unit)) for n in range(ticks + 1)], x_ticks)
+
+
+def _round_up(value: float) -> float:
+    return next(step * 10.0**power for power in count(-6) for step in (1, 2, 5) if step * 10.0**power >= value)
+
+
+def tokens(amount: float) -> str:
+    return f"{amount / 1e6:g}M" if amount >= 1e6 else f"{amount / 1e3:g}k" if amount >= 1e3 else f"{amount:g}"
+
+
+def price(amount: float) -> str:
+    return f"${amount:,.0f}" if amount == round(amount) else f"${amount:.2f}" if amount >= 0.01 else f"${amount:.1g}"
+
+
+@dataclass(frozen=True)
+class Plot:
+    axes: Axes
+    paths: dict[str, str]
+    """By CSS class, from the back to the front."""
+
+
+def token_plot(points: Sequence[Point]) -> Plot:
+    read, whole = [point.usage.read for point in points], [point.usage.prompt for point in points]
+    cached = [point.usage.read + point.usage.written for point in points]
+    baseline = [point.baseline for point in points]
+    axes = make_axes([str(point.step) for point in points], max(*whole, *baseline), tokens)
+    paths = {
+        "avoided": f"{axes.steps(baseline)}V100H0z",
+        "cached": axes.bars([0] * len(points), read),
+        "written": axes.bars(read, cached),
+        "fresh": axes.bars(cached, whole),
+        "baseline": axes.steps(baseline),
+    }
+    return Plot(axes, paths)
+
+
+def cost_plot(points: Sequence[Point]) -> Plot | None:
+    if all(point.cost is None for point in points):
+        return None
+    spent = list(accumulate(point.cost or 0.0 for point in points))
+    baseline = list(accumulate(point.baseline_cost or point.cost or 0.0 for point in points))
+    axes = make_axes([str(point.step) for point in points], max(spent[-1], baseline[-1]), price)
+    paths = {"avoided": f"{axes.line(baseline)}V100z", "spent-area": f"{axes.line(spent)}V100z"}
+    return Plot(axes, paths | {"baseline": axes.line(baseline), "spent": axes.line(spent)})
+
+
+def spend_plot(labels: Sequence[str], spent: Sequence[float], saved: Sequence[float]) -> Plot:
+    untouched = [cost + saving for cost, saving in zip(spent, saved, strict=True)]
+    axes = make_axes(labels, max(*spent, *untouched), price, every=max(3, -(-len(labels) // 5)))
+    return Plot(axes, {"saved": axes.bars(spent, untouched), "billed": axes.bars([0] * len(spent), spent)})
+
+
+@dataclass
+class _Track:
+    """A block's life in the window."""
+
+    entry: Entry
+    base: int
+    """The tokens before it."""
+    states: dict[int, str] = field(default_factory=dict)
+    """By the call from which each holds."""
+    end: int | None = None
+
+
+@dataclass(frozen=True)
+class Band:
+    """A block in one state, over a stretch of calls."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    look: str
+    title: str
+    href: str
+
+
+def block_map(points: Sequence[Point]) -> tuple[Axes, list[Band]]:
+    """The history from the bottom up, each block as tall as its original."""
+    tracks = _tracks(points)
+    highest = max((track.base + track.entry.tokens for track in tracks), default=0)
+    axes = make_axes([str(point.step) for point in points], highest, tokens)
+    return axes, [band for track in tracks for band in _bands(track, points, axes)]
+
+
+def _tracks(points: Sequence[Point]) -> list[_Track]:
+    tracks, window = list[_Track](), list[_Track]()
+    for at, point in enumerate(points):
+        change = point.window
+        if not (change.kept or change.added):  # the call is under way
+            continue
+        for track in window[change.kept :]:
+            track.end = at
+        # Blocks whose calls have been deleted since.
+        window = window[: change.kept] + [_Track(Entry("", "", 0), 0) for _ in range(change.kept - len(window))]
+        for entry in change.added:
+            window.append(_Track(entry, window[-1].base + window[-1].entry.tokens if window else 0, {at: WHOLE}))
+            tracks.append(window[-1])
+        for edit in change.edits:
+            window[edit.place].states[at] = edit.action
+    return tracks
+
+
+_LOOKS = {"reduce": "preview", "evict": "gone", "clear": "gone", "fold": "gone", "lose": "gone"}
+_STATES = {"reduce": "a preview", "evict": "evicted", "clear": "cleared", "fold": "folded", "lose": "dropped"}
+_ROLES = {"result": "result", "user": "user", "system": "user", "tool": "user"}
+
+
+def _bands(track: _Track, points: Sequence[Point], axes: Axes) -> Iterator[Band]:
+    entry, starts = track.entry, list(track.states)
+    top = axes.y(track.base + entry.tokens)
+    what = f"{entry.tool} {entry.role}".strip() + f", {entry.tokens:,} tokens"
+    for start, stop in zip(starts, [*starts[1:], len(points) if track.end is None else track.end], strict=True):
+        state = track.states[start]
+        look = _LOOKS.get(state) or _ROLES.get(entry.role, "model")
+        title = f"{what}: {_STATES.get(state, WHOLE)} from call {points[start].step}"
+        yield Band(axes.x(start), top, axes.x(stop - start), round(axes.y(track.base) - top, 3), look, title, points[start].href)
