@@ -1,14 +1,17 @@
 """Installs and starts the proxies that are measured over HTTP."""
 
+import os
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+CACHE = Path(__file__).parent.parent / "build" / "bench"
 
 
 @dataclass(frozen=True)
@@ -41,15 +44,20 @@ RIVALS = (CLIFF, HEADROOM)
 
 def install(proxy: Proxy, cache: Path) -> None:
     environment = proxy.environment(cache)
-    if not (environment / "bin" / proxy.command.split()[0]).exists():
+    if proxy.package and not (environment / "bin" / proxy.command.split()[0]).exists():
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
         subprocess.run([environment / "bin/pip", "install", "--quiet", f"{proxy.package}=={proxy.version}"], check=True)
 
 
-def isolated(command: list[str]) -> list[str]:
-    """The command with an empty environment, and no network but its own loopback. Linux only."""
+def enter_sandbox(proxies: Iterable[Proxy]) -> None:
+    """Install the proxies, then start this program again with an empty environment and only loopback. Linux only."""
+    if os.environ.get("BENCH_SANDBOX"):
+        return
+    CACHE.mkdir(parents=True, exist_ok=True)
+    for proxy in proxies:
+        install(proxy, CACHE)
     enter = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
-    return [*enter, "env", "-i", "LANG=C.UTF-8", *command]
+    os.execvp(enter[0], [*enter, "env", "-i", "LANG=C.UTF-8", "BENCH_SANDBOX=1", sys.executable, *sys.orig_argv[1:]])
 
 
 @contextmanager

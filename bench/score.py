@@ -46,6 +46,15 @@ class Cell(Struct, frozen=True):
     def miss_rate(self) -> float:
         return self.total.misses / max(1, self.total.calls)
 
+    @property
+    def faults(self) -> str:
+        counts = {
+            "overflow": self.total.overflows,
+            "lose the task": self.total.instructions_lost,
+            "rejected": self.total.rejected,
+        }
+        return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+
 
 def cell(pairs: Iterable[tuple[Score, Score]]) -> Cell:
     """From each conversation's score and its baseline's."""

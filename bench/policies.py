@@ -1,0 +1,116 @@
+"""The rows that are simulated: ctxplan's modes, simple policies, and ctxplan with one part taken out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from ctxplan.core.blocks import Block
+from ctxplan.core.catalog import Catalog
+from ctxplan.core.layout import Action, Marker, Rendering
+from ctxplan.core.plan import Plan, Reserves
+from ctxplan.core.settings import Mode, Settings
+from ctxplan.core.snapshot import Snapshot, Statistics
+from ctxplan.optimize import RULES
+from ctxplan.optimize.draft import Change, Draft, Rule, Skip
+from ctxplan.optimize.markers import cached_end, place_markers
+from ctxplan.optimize.token_only import TOKEN_ONLY
+from ctxplan.plan import make_plan
+from ctxplan.plan.render import Rendered
+from ctxplan.replay.simulate import Arm
+
+
+@dataclass(frozen=True)
+class Policy:
+    title: str
+    arm: Arm
+    lacks: str = ""
+    """The one rule by which it differs from the balanced mode, if that is all."""
+    suites: tuple[str, ...] = field(default=())
+    """Where it is measured, if not everywhere."""
+
+    def for_profile(self, fields: dict[str, Any]) -> Arm:
+        return replace(self.arm, settings=replace(self.arm.settings, models={"*": fields}))
+
+
+def _shown_results(draft: Draft, keep: int) -> list[Block]:
+    results = [result for round in draft.catalog.rounds for result in round.results]
+    return [result for result in results[:-keep] if result.id not in draft.layout.renderings]
+
+
+def _with(draft: Draft, results: Sequence[Block], rendering: Rendering) -> Change | Skip:
+    renderings = draft.layout.renderings | dict.fromkeys((result.id for result in results), rendering)
+    return Change(replace(draft.layout, renderings=renderings), rendering.rule) if results else Skip("nothing to do")
+
+
+def mask_old_results(draft: Draft) -> Change | Skip:
+    return _with(draft, _shown_results(draft, keep=10), Rendering(Action.EVICT, "mask", "[output omitted]"))
+
+
+def clear_at(tokens: int) -> Rule:
+    """As Anthropic's `clear_tool_uses` does by default, but only each time that the prompt has grown back."""
+
+    def clear_results(draft: Draft) -> Change | Skip:
+        return _with(draft, _shown_results(draft, keep=3) * (draft.tokens > tokens), Rendering(Action.CLEAR, "clear"))
+
+    return clear_results
+
+
+def _marked_at(draft: Draft, places: set[int], lifetime: int) -> Change:
+    markers = tuple(Marker(place, lifetime) for place in sorted(places - {0}))
+    return Change(replace(draft.layout, markers=markers), "fixed markers")
+
+
+def mark_last_edit(draft: Draft) -> Change:
+    """A simple policy gets its best case: an entry at its last edit, so that the next one rewrites little."""
+    edited = max((draft.rendered.places[id] + 1 for id in draft.layout.renderings), default=0)
+    places = {len(draft.rendered.head), edited, len(draft.rendered.blocks)}
+    return _marked_at(draft, places, draft.snapshot.profile.lifetime)
+
+
+def mark_for_an_hour(draft: Draft) -> Change:
+    return _marked_at(draft, {len(draft.rendered.head), cached_end(draft)}, draft.snapshot.profile.long_lifetime)
+
+
+def mark_fixed_places(draft: Draft) -> Change:
+    return _marked_at(draft, {len(draft.rendered.head), cached_end(draft)}, draft.snapshot.profile.lifetime)
+
+
+def plan_by_raw_pressure(catalog: Catalog, in_force: Rendered, snapshot: Snapshot) -> Plan:
+    """As if every reply so far had been empty, so that nothing is reserved."""
+    statistics: Statistics = replace(snapshot.statistics, response=(0,), thinking=(), schema_growth=())
+    plan = make_plan(catalog, in_force, replace(snapshot, statistics=statistics))
+    assert plan.reserves == Reserves(0, 0, 0)
+    return plan
+
+
+def _without(rule: Rule) -> Policy:
+    rules = tuple(each for each in RULES if each is not rule)
+    return Policy(f"without `{rule.__name__}`", Arm(Settings(), rules), lacks=rule.__name__)
+
+
+DIRECT = Policy("direct", Arm(Settings(mode=Mode.OFF), ()))
+BALANCED = Policy("ctxplan balanced", Arm(Settings()))
+MODES = (
+    Policy("ctxplan conservative", Arm(Settings(mode=Mode.CONSERVATIVE))),
+    BALANCED,
+    Policy("ctxplan aggressive", Arm(Settings(mode=Mode.AGGRESSIVE))),
+)
+_TIDY = ("single", "chained", "pauses", "gpt")
+SIMPLE = (
+    Policy("Mask all but ten results", Arm(Settings(), (mask_old_results, mark_last_edit)), suites=_TIDY),
+    Policy("Clear results at 100k", Arm(Settings(), (clear_at(100_000), mark_last_edit)), suites=_TIDY),
+    Policy("Clear results at 40k", Arm(Settings(), (clear_at(40_000), mark_last_edit)), suites=_TIDY),
+    Policy("One-hour entries alone", Arm(Settings(), (mark_for_an_hour,)), suites=("single", "pauses")),
+)
+ABLATIONS = (
+    *map(_without, RULES),
+    Policy("evicting by age, not by price", Arm(Settings(), TOKEN_ONLY), suites=("single", "chained")),
+    Policy("raw pressure, not predicted", Arm(Settings(), planner=plan_by_raw_pressure), suites=("32k",)),
+    Policy(
+        "fixed markers, not the profile's",
+        Arm(Settings(), tuple(mark_fixed_places if rule is place_markers else rule for rule in RULES)),
+        suites=("single", "chained", "pauses", "careless", "bound"),
+    ),
+)
