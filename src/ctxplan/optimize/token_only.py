@@ -1,5 +1,7 @@
 """The arm to compare against: compression that counts tokens, and ignores what the cache makes them cost."""
 
+from collections.abc import Sequence
+
 from ctxplan.optimize import RULES
 from ctxplan.optimize.candidates import candidates
 from ctxplan.optimize.clearing import clear_on_server
@@ -21,6 +23,8 @@ def evict_by_age(draft: Draft) -> Change | Skip:
     return remove(draft, old, "evict_by_age", f"older than {KEEP} rounds") if old else Skip("no result is old")
 
 
-TOKEN_ONLY: tuple[Rule, ...] = tuple(
-    evict_by_age if rule is evict_by_price else rule for rule in RULES if rule is not clear_on_server
-)
+def token_only(rules: Sequence[Rule]) -> tuple[Rule, ...]:
+    return tuple(evict_by_age if rule is evict_by_price else rule for rule in rules if rule is not clear_on_server)
+
+
+TOKEN_ONLY = token_only(RULES)
