@@ -32,8 +32,8 @@ class Sent:
 class Rig:
     """Call `configure` before `serve`. Once served, the agents' requests go through the real proxy."""
 
-    def __init__(self, folder):
-        self.location = str(folder / "store.db")
+    def __init__(self, folder, location=None):
+        self.location = location or str(folder / "store.db")
         self.clock = Clock()
         self.emulator = Emulator(clock=self.clock)
         self.engine = Engine(Store(Database(self.location)), Settings(), self.clock)

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from ctxplan.core.artifacts import KEEP_DAYS, Access
 
 Share = Annotated[float, Meta(gt=0, le=1)]
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Days = Annotated[float, Meta(gt=0, le=36_500)]
 Arm = Literal["off", "stable", "conservative", "balanced", "aggressive", "token-only"]
 
@@ -84,7 +85,7 @@ class Redact(Struct, frozen=True, forbid_unknown_fields=True):
 class Experiment(Struct, frozen=True, forbid_unknown_fields=True):
     name: str = ""
     """A new name deals new conversations afresh."""
-    arms: dict[Arm, Annotated[float, Meta(gt=0, le=1e9)]] = {}
+    arms: dict[Arm, Positive] = {}
     """Their weights."""
 
     def __post_init__(self) -> None:
@@ -97,11 +98,25 @@ class Telemetry(Struct, frozen=True, forbid_unknown_fields=True):
     metrics_port: Annotated[int, Meta(ge=0, le=65_535)] | None = None
 
 
+class Limits(Struct, frozen=True, forbid_unknown_fields=True):
+    body_mb: Positive = 128
+    requests: Annotated[int, Meta(gt=0)] = 1000
+    memory_mb: Positive = 1024
+    silence_seconds: Positive = 3600
+    shutdown_seconds: Positive = 600
+    store_mb: Positive = 10_240
+
+
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     mode: Mode = Mode.BALANCED
     shadow_of: Literal["stable", "conservative", "balanced", "aggressive"] = "balanced"
     """The mode that shadow mode tries out."""
     port: Annotated[int, Meta(ge=0, le=65_535)] = 8787
+    host: str = "127.0.0.1"
+    workers: Annotated[int, Meta(ge=1, le=256)] = 1
+    require_keys: bool = False
+    log_format: Literal["text", "json"] = "text"
+    tenant: str = "default"
     upstream: str | None = None
     store: str | None = None
     body_limit: Annotated[int, Meta(gt=0)] = 32_000_000
@@ -114,6 +129,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     artifacts: Artifacts = Artifacts()
     redact: Redact = Redact()
     experiment: Experiment = Experiment()
+    limits: Limits = Limits()
     telemetry: Telemetry = Telemetry()
     models: dict[str, dict[str, Any]] = {}
     """Fields of `Profile` to override, by a shell-style pattern for the model's name."""

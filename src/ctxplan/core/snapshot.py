@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from ctxplan.core.layout import Layout
+from ctxplan.core.layout import Layout, Marker
 from ctxplan.core.profiles import Profile
 from ctxplan.core.request import Feature
 from ctxplan.core.settings import Settings
@@ -41,6 +41,12 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     ceiling: int = 0
     restores: int = 0
     pauses: int = 0
+    raw: int = 0
+    """The size of what the client sent, before calibration."""
+    arm: str = ""
+    real_head: tuple[str, ...] = ()
+    """In shadow mode, with `real_markers`, the ids of the tools and system text that were really sent."""
+    real_markers: tuple[Marker, ...] = ()
 
 
 class Snapshot(Struct, frozen=True):

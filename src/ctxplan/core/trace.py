@@ -8,6 +8,9 @@ from ctxplan.core.plan import Plan
 from ctxplan.core.usage import Usage
 from ctxplan.core.window import WindowChange
 
+OUTCOMES = ("accepted", "rejected")
+"""How a run can end, in the word of whoever asked for it."""
+
 
 class Decision(Struct, frozen=True):
     """What a rule did to one block or round. Sizes here and in `Source` are estimates before calibration."""
@@ -70,6 +73,8 @@ class Restore(Struct, frozen=True):
     request: str
     found: bool
     tokens: int
+    refusal: str = ""
+    """Why the ref did not restore, where the fault is not in the model's arguments."""
 
 
 class ModelCall(Struct, frozen=True):

@@ -29,7 +29,7 @@ _DECOMPRESS = {"identity": bytes, "gzip": gzip.decompress, "deflate": zlib.decom
 
 
 def read_request(dialect: Dialect, message: Message) -> Request:
-    body = _decode(message)
+    body = decode_body(message)
     try:
         request = dialect.read(message, body)
     except UNFAMILIAR as error:
@@ -41,7 +41,7 @@ def read_request(dialect: Dialect, message: Message) -> Request:
     return request
 
 
-def _decode(message: Message) -> Json:
+def decode_body(message: Message) -> Json:
     encoding = message.headers.get("content-encoding", "identity").strip().lower()
     if encoding not in _DECOMPRESS:
         raise UnsupportedRequestError(f"its encoding is {encoding}")
@@ -118,6 +118,10 @@ def write_request(dialect: Dialect, message: Message, draft: Draft, prompt: Prom
     request = draft.catalog.request
     if not prompt.features and _same(prompt.head + prompt.history, request):
         return message
-    body = msgspec.json.encode(dialect.write(request, prompt, draft.snapshot.profile))
+    message = Message(message.path, dialect.headers(message.headers, prompt), b"")
+    return with_body(message, dialect.write(request, prompt, draft.snapshot.profile))
+
+
+def with_body(message: Message, body: Json) -> Message:
     headers = {name: value for name, value in message.headers.items() if name != "content-encoding"}
-    return Message(message.path, dialect.headers(headers, prompt), body)
+    return Message(message.path, headers, msgspec.json.encode(body))
