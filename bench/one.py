@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bench import simulated, wire
 from bench.policies import ABLATIONS, MODES, SIMPLE
-from bench.proxies import CACHE, CTXPLAN, RIVALS, enter_sandbox
+from bench.proxies import CTXPLAN, RIVALS, enter_sandbox
 from bench.suites import SUITES, conversations
 
 
@@ -25,7 +25,7 @@ def main() -> None:
     suite = SUITES[options.suite]
     sample = conversations(options.corpus, suite)[:: options.every]
     if options.http:
-        cells = {proxy.title: wire.measure(proxy, suite, sample, CACHE) for proxy in chosen}
+        cells = {proxy.title: wire.measure(proxy, suite, sample) for proxy in chosen}
     else:
         cells = simulated.measure(chosen, suite, sample)
     for title, cell in cells.items():

@@ -21,11 +21,14 @@ class Proxy:
     package: str = ""
     version: str = ""
 
-    def environment(self, cache: Path) -> Path:
-        return cache / f"{self.package.partition('[')[0]}-{self.version}" if self.package else Path(sys.prefix)
+    @property
+    def environment(self) -> Path:
+        return CACHE / f"{self.package.partition('[')[0]}-{self.version}" if self.package else Path(sys.prefix)
 
 
-CTXPLAN = Proxy("ctxplan balanced", "ctxplan serve --port {port} --upstream {upstream} --store {home}/store.db")
+CTXPLAN = Proxy(
+    "ctxplan balanced, as a proxy", "ctxplan serve --port {port} --upstream {upstream} --store {home}/store.db"
+)
 CLIFF = Proxy(
     "CliffCompaction 0.1.0 at 100k",
     "cliff serve --port {port} --anthropic-upstream {upstream} --openai-upstream {upstream} --threshold 100000",
@@ -42,8 +45,8 @@ HEADROOM = Proxy(
 RIVALS = (CLIFF, HEADROOM)
 
 
-def install(proxy: Proxy, cache: Path) -> None:
-    environment = proxy.environment(cache)
+def install(proxy: Proxy) -> None:
+    environment = proxy.environment
     if proxy.package and not (environment / "bin" / proxy.command.split()[0]).exists():
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
         subprocess.run([environment / "bin/pip", "install", "--quiet", f"{proxy.package}=={proxy.version}"], check=True)
@@ -55,24 +58,25 @@ def enter_sandbox(proxies: Iterable[Proxy]) -> None:
         return
     CACHE.mkdir(parents=True, exist_ok=True)
     for proxy in proxies:
-        install(proxy, CACHE)
+        install(proxy)
     enter = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
     os.execvp(enter[0], [*enter, "env", "-i", "LANG=C.UTF-8", "BENCH_SANDBOX=1", sys.executable, *sys.orig_argv[1:]])
 
 
 @contextmanager
-def running(proxy: Proxy, upstream: str, cache: Path) -> Iterator[tuple[int, float]]:
-    """Gives its port, and the seconds that it took to listen."""
+def running(proxy: Proxy, upstream: str) -> Iterator[tuple[str, float]]:
+    """Gives its URL, and the seconds that it took to listen."""
     if [name for _, name in socket.if_nameindex() if name != "lo" and _is_routed(name)]:
         raise SystemExit("bench: proxies are started only in a network namespace")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    environment = proxy.environment(cache)
-    with TemporaryDirectory() as home, (cache / f"{proxy.command.split()[0]}.log").open("w") as log:
+    environment = proxy.environment
+    with TemporaryDirectory() as home, (CACHE / f"{proxy.command.split()[0]}.log").open("w") as log:
         program, *arguments = (word.format(port=port, upstream=upstream, home=home) for word in proxy.command.split())
         # Offline, Headroom compresses nothing unless it finds the tokenizer files that LiteLLM ships.
         tokenizers = next(environment.glob("lib/*/site-packages/litellm/litellm_core_utils/tokenizers"), home)
         variables = {"HOME": home, "TIKTOKEN_CACHE_DIR": str(tokenizers), "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+        variables["PATH"] = f"{environment / 'bin'}:{os.defpath}"
         started = time.perf_counter()
         command = [environment / "bin" / program, *arguments]
         with subprocess.Popen(command, env=variables, cwd=home, stdout=log, stderr=log) as process:
@@ -81,7 +85,7 @@ def running(proxy: Proxy, upstream: str, cache: Path) -> Iterator[tuple[int, flo
                     if process.poll() is not None:
                         raise SystemExit(f"bench: {proxy.title} did not start; see {log.name}")
                     time.sleep(0.005)
-                yield port, time.perf_counter() - started
+                yield f"http://127.0.0.1:{port}", time.perf_counter() - started
             finally:
                 process.kill()
 

@@ -33,6 +33,8 @@ class Suite:
     pauses: bool = False
     profile: dict[str, Any] = field(default_factory=dict)
     over_http: bool = True
+    every: int = 1
+    """The table uses only every Nth conversation."""
 
 
 SUITES = {
@@ -52,7 +54,7 @@ Runs = tuple[Path, ...]
 
 def conversations(corpus: Path, suite: Suite) -> list[Runs]:
     """The runs of each conversation. A run's family is its folder."""
-    paths = [path for path in files([corpus / "runs" if (corpus / "runs").is_dir() else corpus])]
+    paths = list(files([corpus / "runs" if (corpus / "runs").is_dir() else corpus]))
     if suite.chained:
         return [chain for _, family in groupby(paths, lambda path: path.parent) for chain in _chains(list(family))]
     return [(path,) for path in paths if not suite.pauses or path.parent.name == "claude-code"]

@@ -3,56 +3,86 @@
 import json
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from http.client import HTTPConnection
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
 
 import msgspec
-from bench.proxies import Proxy, running
+from bench.proxies import CACHE, CTXPLAN, Proxy, running
 from bench.score import Cell, Score, cell
 from bench.suites import THOUGHT, Runs, Suite, build, head
 
 from ctxplan.core.blocks import Json, digest
+from ctxplan.core.settings import Settings
 from ctxplan.core.usage import Usage
+from ctxplan.engine import Engine
 from ctxplan.models import find_profile
+from ctxplan.proxy import serve_in_thread
 from ctxplan.replay.evidence import lacking
 from ctxplan.replay.recording import record
 from ctxplan.replay.simulate import Conditions, clock
 from ctxplan.replay.transcript import Node, Transcript
+from ctxplan.store import Database, Store
 from ctxplan.testing import Emulator, ToolCall, Turn
+from ctxplan.testing.script import play
 
 HEADERS = {"content-type": "application/json", "x-api-key": "dummy", "anthropic-version": "2023-06-01"}
 _MARKER = {"cache_control": {"type": "ephemeral"}}
 
 
-def measure(proxy: Proxy, suite: Suite, sample: Sequence[Runs], cache: Path) -> Cell:
-    return cell(zip(_scores(proxy, suite, sample, cache), _scores(None, suite, sample, cache), strict=True))
+def measure(proxy: Proxy, suite: Suite, sample: Sequence[Runs]) -> Cell:
+    return cell(zip(_scores(proxy, suite, sample), _scores(None, suite, sample), strict=True))
 
 
-def _scores(proxy: Proxy | None, suite: Suite, sample: Sequence[Runs], cache: Path) -> list[Score]:
+def _scores(proxy: Proxy | None, suite: Suite, sample: Sequence[Runs]) -> list[Score]:
     """The scores of rivals and of the direct client are kept, conversation by conversation."""
-    kept = {runs: _kept_at(cache, proxy, suite, runs) for runs in sample}
+    kept = {runs: _kept_at(proxy, suite, runs) for runs in sample}
     pending = [runs for runs in sample if not kept[runs].exists() or (proxy and not proxy.package)]
-    for runs, score in zip(pending, _send_all(proxy, suite, pending, cache), strict=True) if pending else ():
+    for runs, score in zip(pending, _send_all(proxy, suite, pending), strict=True) if pending else ():
         kept[runs].write_bytes(msgspec.json.encode(score))
     return [msgspec.json.decode(kept[runs].read_bytes(), type=Score) for runs in sample]
 
 
-def _kept_at(cache: Path, proxy: Proxy | None, suite: Suite, runs: Runs) -> Path:
-    (cache / "scores").mkdir(exist_ok=True)
-    return cache / "scores" / digest(repr(proxy), repr(suite), *(path.read_bytes().hex() for path in runs))
+def _kept_at(proxy: Proxy | None, suite: Suite, runs: Runs) -> Path:
+    (CACHE / "scores").mkdir(parents=True, exist_ok=True)
+    return (
+        CACHE
+        / "scores"
+        / digest(repr(proxy), repr(replace(suite, name="", every=1)), *(path.read_bytes().hex() for path in runs))
+    )
 
 
-def _send_all(proxy: Proxy | None, suite: Suite, pending: Sequence[Runs], cache: Path) -> Iterator[Score]:
+def _send_all(proxy: Proxy | None, suite: Suite, pending: Sequence[Runs]) -> Iterator[Score]:
     emulator = Emulator()
-    with (
-        emulator.serve() as url,
-        running(proxy, url, cache) if proxy else nullcontext((int(url.split(":")[-1]), 0)) as (port, _),
-    ):
+    with emulator.serve() as upstream, _entrance(proxy, suite, upstream, emulator) as url:
         for runs in pending:
             emulator.clock.advance(86_400)  # conversations share no cache entry
-            with closing(HTTPConnection("127.0.0.1", port, timeout=600)) as connection:
+            with closing(connect(url)) as connection:
                 yield _converse(connection, emulator, build(runs, suite), suite, suite.careless and bool(proxy))
+
+
+@contextmanager
+def _entrance(proxy: Proxy | None, suite: Suite, upstream: str, emulator: Emulator) -> Iterator[str]:
+    """The URL that the client calls. To notice a pause, a proxy must share the emulator's clock."""
+    if proxy is None:
+        yield upstream
+    elif not suite.pauses:
+        with running(proxy, upstream) as (url, _):
+            yield url
+    elif proxy is CTXPLAN:
+        with TemporaryDirectory() as home, closing(Database(f"{home}/store.db")) as database:
+            engine = Engine(Store(database), Settings(upstream=upstream), emulator.clock)
+            with serve_in_thread(engine) as url:
+                yield url
+    else:
+        raise SystemExit(f"bench: {proxy.title} cannot be put on the emulator's clock")
+
+
+def connect(url: str) -> HTTPConnection:
+    return HTTPConnection(urlsplit(url).netloc, timeout=600)
 
 
 def body(transcript: Transcript, messages: Sequence[Json], suite: Suite, careless: bool = False) -> bytes:
@@ -85,7 +115,7 @@ def _converse(
         tasks += [part["text"].strip() for part in asked.content if asked.opens_task and part["type"] == "text"]
         messages.append({"role": "user", "content": asked.content})
         emulator.clock.advance(times[number] - times[max(0, number - 1)])
-        emulator.model = lambda prompt, turn=_turn(reply, suite): turn
+        emulator.model = play([_turn(reply, suite)])
         emulator.calls.clear()
         status, data = post(connection, body(transcript, messages, suite, careless))
         if status != 200:
