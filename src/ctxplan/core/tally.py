@@ -52,7 +52,8 @@ class Figures(Struct, frozen=True, array_like=True, gc=False):
     stale: int = 0
     overflows: int = 0
     overflow_cost: float = 0.0
-    warned: int = 0
+    degraded: int = 0
+    refused: int = 0
 
 
 class Tally(Struct, frozen=True, omit_defaults=True):

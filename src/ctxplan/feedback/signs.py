@@ -1,9 +1,11 @@
 """Signs that a prompt held too little, or too much. Each needs the facts that Bind finds."""
 
-from ctxplan.core.blocks import Block
+from ctxplan.core.blocks import Block, Role
 from ctxplan.core.catalog import Round
 from ctxplan.core.layout import Action, Layout
+from ctxplan.feedback.quotes import holds, pieces
 from ctxplan.optimize.draft import Draft
+from ctxplan.plan.render import Rendered
 
 
 def client_restores(draft: Draft) -> list[bool]:
@@ -23,6 +25,20 @@ def fetched_again(draft: Draft) -> bool:
             if (key := (known.call, known.content)) in wanted and not known.writes:
                 gone[key] = gone.get(key, True) and _gone(draft.snapshot.layout, round, block)
     return any(gone.values())
+
+
+def quoted_unseen(in_force: Rendered, draft: Draft) -> bool:
+    """In shadow mode, whether the newest reply quoted something that the layout would have kept from the model."""
+    layout, history, places = draft.snapshot.layout, draft.catalog.history, in_force.places
+    if not (draft.catalog.rounds and (layout.renderings or layout.folds)):
+        return False
+    newest = draft.catalog.rounds[-1]
+    edited = [b for b in history[: newest.start] if b.id not in places or b.id in layout.renderings]
+    cleared = {places.get(id) for id, rendering in layout.renderings.items() if rendering.action is Action.CLEAR}
+    before = enumerate(in_force.blocks[: places.get(newest.action[0].id, 0)])
+    seen = "\n".join(block.text for at, block in before if at not in cleared and block.role is not Role.THINKING)
+    unseen = {piece for block in newest.action for piece in pieces(block) if not holds(seen, piece)}
+    return any(unseen & pieces(block) for block in edited if any(holds(block.text, piece) for piece in unseen))
 
 
 def stale_results(draft: Draft) -> int:

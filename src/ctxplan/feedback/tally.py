@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from ctxplan.core.blocks import Role
 from ctxplan.core.profiles import Profile
+from ctxplan.core.settings import Mode
 from ctxplan.core.tally import HOUR, Figures, Tally, bucket
-from ctxplan.core.trace import Cause, Trace
+from ctxplan.core.trace import Cause, Handling, Trace
 from ctxplan.core.usage import Usage
 from ctxplan.feedback.record import Attempt
-from ctxplan.feedback.signs import client_restores, fetched_again, stale_results
+from ctxplan.feedback.signs import client_restores, fetched_again, quoted_unseen, stale_results
 from ctxplan.feedback.window import tool_names
 from ctxplan.optimize.draft import Draft
 from ctxplan.store import Call
@@ -20,14 +21,16 @@ FULL_PREFILL = 0.9  # of the previous prompt, paid for again
 NEARLY_FULL = 0.95  # of the window
 
 
-def make_tally(call: Call, attempts: Sequence[Attempt]) -> Tally:
+def make_tally(call: Call, attempts: Sequence[Attempt], shadow: Attempt | None = None) -> Tally:
+    """`shadow` is what shadow mode would have sent. Only the measures of evidence are taken from it."""
     trace, started = call.trace, call.progress.started
     tally = Tally(call.run_id, int(started // HOUR), trace.model, trace.client, trace.workflow, trace.arm, started)
     figures = _outcome(trace)
     first = next((attempt for attempt in attempts if attempt.usage), None)
     if first is None or first.usage is None:
         return replace(tally, figures=figures)
-    figures = _evidence(_cache(_spend(figures, call), trace, first.draft), trace, first.draft)
+    figures = _cache(_spend(figures, call), trace, first.draft)
+    figures = _shadow_evidence(figures, shadow) if shadow else _evidence(figures, trace, first.draft)
     latency = bucket(sum(each.latency_ms for each in trace.model_calls))
     tally = replace(tally, figures=figures, latencies={latency: 1})
     return _with_tools(_with_miss(tally, trace, first.draft, first.usage), first.draft, first.usage)
@@ -36,13 +39,15 @@ def make_tally(call: Call, attempts: Sequence[Attempt]) -> Tally:
 def _outcome(trace: Trace) -> Figures:
     last = trace.model_calls[-1] if trace.model_calls else None
     cut_off = bool(last and last.truncated and last.usage and _fills(last.usage, trace.plan.window))
+    handled = {fault.handling for fault in trace.faults}
     return Figures(
         calls=1,
         failed=int(last is None or bool(last.error)),
         epochs=int(trace.epoch),
         overflows=int(cut_off or trace.plan.recovery > 0),
         overflow_cost=(trace.cost or 0.0) if cut_off or trace.plan.recovery else 0.0,
-        warned=int(bool(trace.warnings)),
+        degraded=int(Handling.DEGRADED in handled),
+        refused=int(Handling.REFUSED in handled),
     )
 
 
@@ -91,7 +96,7 @@ def _cache(figures: Figures, trace: Trace, draft: Draft) -> Figures:
 
 def _evidence(figures: Figures, trace: Trace, draft: Draft) -> Figures:
     found = [restore.found for each in trace.model_calls for restore in each.restores] + client_restores(draft)
-    examined = len(draft.facts) == len(draft.catalog.rounds) and trace.mode != "off"
+    examined = len(draft.facts) == len(draft.catalog.rounds) and trace.mode not in (Mode.OFF, Mode.SHADOW)
     return replace(
         figures,
         removals=len({decision.ref for decision in trace.decisions if decision.ref}),
@@ -101,6 +106,14 @@ def _evidence(figures: Figures, trace: Trace, draft: Draft) -> Figures:
         missing=int(examined and (bool(found) or fetched_again(draft))),
         stale=stale_results(draft) if examined else 0,
     )
+
+
+def _shadow_evidence(figures: Figures, shadow: Attempt) -> Figures:
+    """The model saw everything, so nothing was restored, and its quotations show what it would have lacked."""
+    if len(shadow.draft.facts) != len(shadow.draft.catalog.rounds):
+        return figures
+    missing = quoted_unseen(shadow.in_force, shadow.draft)
+    return replace(figures, examined=1, missing=int(missing), stale=stale_results(shadow.draft))
 
 
 def _with_miss(tally: Tally, trace: Trace, draft: Draft, usage: Usage) -> Tally:

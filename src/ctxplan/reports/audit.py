@@ -49,7 +49,10 @@ _MISSES = {
         "start a new conversation after a break.",
     ),
     "no cache marker": ((Cause.UNMARKED,), "{calls} set no cache marker. `--mode stable` adds them."),
-    "model switches": ((Cause.MODEL,), "{calls} changed the model in mid-conversation, and so began with a cold cache."),
+    "model switches": (
+        (Cause.MODEL,),
+        "{calls} changed the model in mid-conversation, and so began with a cold cache.",
+    ),
 }
 
 
@@ -100,7 +103,8 @@ def _late_tiers(workflow: Group) -> Iterator[Advice]:
 _FLAGS: tuple[tuple[Callable[[Figures], int], str, str], ...] = (
     (lambda sums: sums.failed_restores, "restore", "failed, so the model went on without text that it asked for."),
     (lambda sums: sums.failed, "call", "ended in an error."),
-    (lambda sums: sums.warned, "call", "carried a warning from ctxplan."),
+    (lambda sums: sums.refused, "call", "met a fault that ctxplan could not work around."),
+    (lambda sums: sums.degraded, "call", "met a fault, and went on with less."),
 )
 
 

@@ -10,6 +10,7 @@ from difflib import SequenceMatcher
 from ctxplan.core.artifacts import Artifact
 from ctxplan.core.layout import Action, Layout
 from ctxplan.core.request import RESTORE_TOOL
+from ctxplan.core.settings import Mode
 from ctxplan.core.trace import Decision, Trace
 from ctxplan.core.window import FOLD
 from ctxplan.reducers import readable
@@ -20,7 +21,8 @@ CONTEXT = 3  # lines shown at each end of a long run
 MOST_EARLIER = 10
 LONGEST_LINE = 400
 
-Fetch = Callable[[str], Artifact | None]
+Fetch = Callable[[str], Artifact | str]
+"""Returns an original, or why it cannot be read."""
 Line = tuple[str, str]
 """A sign, and text. "-" was removed, "+" added and " " kept. "*" is a remark."""
 
@@ -34,7 +36,7 @@ class Hunk:
 
 def diff(title: str, trace: Trace, layout: Layout, fetch: Fetch) -> str:
     before, after = (scaled(trace, sum(getattr(s, side) for s in trace.sources)) for side in ("before", "after"))
-    to = "what the model would have got" if trace.mode == "shadow" else "what the model got"
+    to = "what the model would have got" if trace.mode == Mode.SHADOW else "what the model got"
     lines = [title, f"--- what the client sent  {before:,} tokens", f"+++ {to}  {after:,} tokens"]
     found = hunks(trace, layout, fetch)
     for hunk in found:
@@ -79,10 +81,9 @@ def _edit(trace: Trace, decision: Decision, text: str | None, fetch: Fetch) -> H
         lines.append(("*", decision.detail))
     if decision.action == Action.CLEAR:
         lines.append(("*", "still sent, and cleared by the provider"))
-    elif text is not None and (original := fetch(decision.ref)):
-        lines += _compare(_lines(original.text), _lines(text))
     elif text is not None:
-        lines += [("*", "the original can no longer be read"), *(("+", line) for line in _lines(text))]
+        original = fetch(decision.ref)
+        lines += [("*", original)] if isinstance(original, str) else _compare(_lines(original.text), _lines(text))
     return Hunk(title, lines, decision.ref)
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ctxplan.core.plan import Plan
+from ctxplan.core.settings import Mode
 from ctxplan.core.trace import Cause, Decision, Miss, ModelCall, RuleRun, Source, Trace
 from ctxplan.core.usage import Usage
 from ctxplan.reports.summary import answered, events, scaled
@@ -25,13 +26,18 @@ def heading(call: Call) -> str:
 
 def explain_trace(trace: Trace, title: str = "Call") -> str:
     summary = [
-        Node(
-            "", f"{trace.model} over {trace.protocol}, {trace.mode} mode: {', '.join(events(trace)) or 'no new edit'}"
-        ),
+        Node("", f"{trace.model} over {trace.protocol}, {_mode(trace)}: {', '.join(events(trace)) or 'no new edit'}"),
+        *[Node("", "The request went untouched. Plan, Bind and Optimize show what would have been done.")]
+        * (trace.mode == Mode.SHADOW),
+        *(_fact("Fault", str(fault)) for fault in trace.faults),
         *(_fact("Warning", warning) for warning in trace.warnings),
     ]
     phases = [_plan(trace.plan), _bind(trace), _optimize(trace), _execute(trace), _feedback(trace)]
     return draw(Node(title, notes=summary, children=phases))
+
+
+def _mode(trace: Trace) -> str:
+    return f"arm {trace.arm}" if trace.arm else f"{trace.mode} mode"
 
 
 def _fact(label: str, text: str) -> Node:
@@ -181,6 +187,8 @@ def _cost(trace: Trace) -> str:
     if trace.cost is None:
         verb = "saved" if trace.prefill_saved >= 0 else "added"
         return f"the model has no price; {verb} an estimated {counted(abs(trace.prefill_saved), 'uncached token')}"
+    if trace.shadow_cost is not None:
+        return f"{dollars(trace.cost)}, against an estimated {dollars(trace.shadow_cost)} with the edits above"
     if trace.untouched_cost is None or trace.saving is None:
         return dollars(trace.cost)
     verdict = f"saved {dollars(trace.saving)}" if round(trace.saving, 6) >= 0 else f"{dollars(-trace.saving)} more"

@@ -60,5 +60,7 @@ def first_hour(since: str, now: float) -> int:
     try:
         start = datetime.fromisoformat(since.strip())
     except ValueError:
-        raise CtxplanError(f"--since takes an age such as 12h, 7d or 2w, or a date such as 2026-03-01, not {clip(since, 40)!r}") from None
+        raise CtxplanError(
+            f"--since takes an age such as 12h, 7d or 2w, or a date such as 2026-03-01, not {clip(since, 40)!r}"
+        ) from None
     return max(0, int((start if start.tzinfo else start.replace(tzinfo=UTC)).timestamp() // HOUR))

@@ -47,7 +47,10 @@ def accounts(group: Group) -> Iterator[tuple[str, str]]:
         shares = f"  ({percent(group.money_saved)} of the money, {percent(group.tokens_saved)} of the input tokens)"
     yield "Net saving*", money(group.saving) + shares
     if group.shadow_saving is not None:
-        yield "Would have saved*", f"{dollars(group.shadow_saving)}  (on {counted(sums.shadowed, 'call')} in shadow mode)"
+        yield (
+            "Would have saved*",
+            f"{dollars(group.shadow_saving)}  (on {counted(sums.shadowed, 'call')} in shadow mode)",
+        )
     if unpriced := sums.answered - sums.priced:
         yield "Without a price", f"{counted(unpriced, 'call')}, which saved {sums.prefill_saved:,} uncached tokens*"
 
@@ -83,7 +86,9 @@ def _experiment(arms: Sequence[Arm]) -> Iterator[str]:
     if not arms:
         return
     rows = [("Experiment", "arm", "value", "95% interval")]
-    rows += [("Runs" * (not at), arm.name, f"{arm.runs:,}", f"{arm.judged:,} with an outcome") for at, arm in enumerate(arms)]
+    rows += [
+        ("Runs" * (not at), arm.name, f"{arm.runs:,}", f"{arm.judged:,} with an outcome") for at, arm in enumerate(arms)
+    ]
     for key, (title, format) in ROWS.items():
         rows += [(title * (not at), arm.name, *cells(arm.estimates[key], format)) for at, arm in enumerate(arms)]
     yield from table(rows, "<<><")

@@ -11,7 +11,7 @@ TREE = {
     r"(?m)(?<=^[├└]─ )\w+": "bold cyan",
     r"(?m)(?<=^│  [├└]─ )(?!skipped|request)\w+": "green",
     r"(?m)(?<=^│  └─ )skipped(\n│   .*)*": "dim",
-    r"\b(Warning|Miss|Error):|truncated=yes": "bold yellow",
+    r"\b(Fault|Warning|Miss|Error):|truncated=yes": "bold yellow",
     r"-?\$[\d,]+\.\d+": "bold",
 }
 DIFF = {r"\A.*": "bold", r"(?m)^-.*": "red", r"(?m)^\+.*": "green", r"(?m)^@@.*": "cyan", r"(?m)^\*.*": "dim"}

@@ -184,4 +184,12 @@ def _bands(track: _Track, points: Sequence[Point], axes: Axes) -> Iterator[Band]
         state = track.states[start]
         look = _LOOKS.get(state) or _ROLES.get(entry.role, "model")
         title = f"{what}: {_STATES.get(state, WHOLE)} from call {points[start].step}"
-        yield Band(axes.x(start), top, axes.x(stop - start), round(axes.y(track.base) - top, 3), look, title, points[start].href)
+        yield Band(
+            axes.x(start),
+            top,
+            axes.x(stop - start),
+            round(axes.y(track.base) - top, 3),
+            look,
+            title,
+            points[start].href,
+        )

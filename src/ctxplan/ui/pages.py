@@ -1,9 +1,7 @@
 """Each page's content, from a store's records. The server and the one-file report both use these."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache
 from itertools import groupby
 from math import ceil
 from typing import Protocol
@@ -11,11 +9,11 @@ from typing import Protocol
 from markupsafe import Markup
 from rich.text import Text
 
-from ctxplan.core.layout import Layout
 from ctxplan.core.tally import HOUR
 from ctxplan.core.trace import Cause
 from ctxplan.core.usage import Usage
-from ctxplan.reports.diff import Fetch, hunks
+from ctxplan.reports.content import Content
+from ctxplan.reports.diff import hunks
 from ctxplan.reports.explain import explain
 from ctxplan.reports.measures import Group, grouped
 from ctxplan.reports.report import GROUPINGS, Report
@@ -98,23 +96,16 @@ def _point(call: Call, links: Links) -> Point:
     )
 
 
-@dataclass(frozen=True)
-class Content:
-    """What a call's page needs in order to show text."""
-
-    layout: Layout
-    fetch: Fetch
-
-
 def call_page(call: Call, thread: Sequence[Call], content: Content | None, links: Links) -> Markup:
-    fetch = cache(content.fetch) if content else lambda ref: None  # one read of each original, for the audit log
+    refs = dict.fromkeys(decision.ref for decision in call.trace.decisions if decision.ref)
+    originals = [content.fetch(ref) for ref in refs] if content else []
     return fragment(
         "call",
         call=call,
         point=_point(call, links),
         tree=_styled(explain(call)),
-        hunks=hunks(call.trace, content.layout, fetch) if content else None,
-        originals=[each for ref in dict.fromkeys(d.ref for d in call.trace.decisions) if ref and (each := fetch(ref))],
+        hunks=hunks(call.trace, content.layout, content.fetch) if content else None,
+        originals=[each for each in originals if not isinstance(each, str)],
         previous=max((each.id for each in thread if each.id < call.id), default=0),
         following=min((each.id for each in thread if each.id > call.id), default=0),
         links=links,

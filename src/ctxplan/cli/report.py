@@ -1,0 +1,108 @@
+"""`ctxplan report`, `ctxplan outcome` and `ctxplan ui`."""
+
+import time
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ctxplan.cli.explain import not_the_store
+from ctxplan.cli.options import ConfigOption, StoreOption, TenantOption, existing_store
+from ctxplan.config import load_settings
+
+app = typer.Typer()
+
+
+class By(StrEnum):
+    MODEL = "model"
+    CLIENT = "client"
+    WORKFLOW = "workflow"
+    CONVERSATION = "conversation"
+
+
+class Verdict(StrEnum):
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+
+
+@app.command()
+def report(
+    since: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="An age such as 12h, 7d or 2w, or a date.", show_default="ever")
+    ] = None,
+    by: Annotated[By, typer.Option(help="How to group the calls.")] = By.MODEL,
+    as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print a row for each group.")] = False,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the dashboard as one file.")] = None,
+    content: Annotated[bool, typer.Option("--content", help="Put commands, diffs and originals in that file.")] = False,
+    store: StoreOption = None,
+    tenant: TenantOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Show spend, saving and ten measures, with priced advice and any experiment's results."""
+    from ctxplan.reports import report_data, report_text, terminal
+    from ctxplan.reports.report import Report, first_hour
+
+    if as_json + as_csv + bool(html) > 1:
+        raise typer.BadParameter("give only one of --json, --csv and --html")
+    if content and not html:
+        raise typer.BadParameter("--content needs --html")
+    hour = 0 if since is None else first_hour(since, time.time())
+    with existing_store(store, tenant, config) as opened:
+        found = Report.of(opened, hour, by)
+        if html:
+            from ctxplan.ui.export import report_html, write_html
+
+            write_html(not_the_store(html, opened), report_html(opened, found, content))
+            typer.echo(f"Wrote {html}")
+        elif as_json:
+            typer.echo(report_data.report_json(found))
+        elif as_csv:
+            typer.echo(report_data.report_csv(found).encode(), nl=False)
+        else:
+            terminal.show(report_text.report_text(found), report_text.STYLES)
+
+
+@app.command()
+def outcome(
+    verdict: Annotated[Verdict, typer.Argument(help="Whether the run's result was good.")],
+    run: Annotated[str | None, typer.Option(metavar="ID", help="The run.", show_default="the last call's")] = None,
+    call: Annotated[int | None, typer.Option(metavar="N", help="Any call of the run, in place of its id.")] = None,
+    correction: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Something that a person had to put right. Repeatable.")
+    ] = None,
+    store: StoreOption = None,
+    tenant: TenantOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Record how a run ended. A later outcome replaces it, and corrections add up."""
+    from ctxplan.execute.redact import redact_text
+    from ctxplan.reports.text import counted, one_line
+
+    if run is not None and call is not None:
+        raise typer.BadParameter("give --run or --call, not both")
+    redact = load_settings(config).redact
+    corrections = [redact_text(text, redact) for text in correction or ()]
+    with existing_store(store, tenant, config) as opened:
+        run = opened.call(call).run_id if run is None else run
+        opened.record_outcome(run, verdict.value, corrections)
+    added = f", with {counted(len(corrections), 'correction')}" * bool(corrections)
+    typer.echo(f"Recorded run {one_line(run)} as {verdict}{added}")
+
+
+@app.command()
+def ui(
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="The loopback port; 0 picks a free one.")] = 0,
+    store: StoreOption = None,
+    tenant: TenantOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Serve the dashboard on this machine. It follows a live run."""
+    from ctxplan.ui.server import serving
+
+    with existing_store(store, tenant, config) as opened, serving(opened, port) as url, suppress(KeyboardInterrupt):
+        typer.echo(f"The dashboard is at {url}\nThat address is its key. Press Ctrl-C to stop.")
+        while True:
+            time.sleep(3600)

@@ -1,0 +1,43 @@
+"""The text behind a call, read as an operator: under the artifacts' policy, and into the audit log."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from msgspec.structs import replace
+
+from ctxplan.core.artifacts import Artifact
+from ctxplan.core.errors import NotFoundError
+from ctxplan.core.layout import Layout
+from ctxplan.reports.diff import Fetch
+from ctxplan.store import Call, Store
+
+WITHHELD = "(withheld)"
+
+
+@dataclass(frozen=True)
+class Content:
+    layout: Layout
+    fetch: Fetch
+
+
+def read_content(store: Store, call: Call, by: str) -> Content:
+    @cache
+    def fetch(ref: str) -> Artifact | str:
+        try:
+            return store.restore(ref, by=by)
+        except NotFoundError as error:
+            return str(error)
+
+    store.audit("read", f"call {call.id}", by)
+    return Content(store.layout(call.layout).layout if call.layout else Layout(), fetch)
+
+
+def without_content(call: Call) -> Call:
+    """A record quotes the agent in two places: the call behind each decision, and each restore's arguments."""
+    trace = call.trace
+    decisions = tuple(replace(each, subject=WITHHELD, detail="") for each in trace.decisions)
+    model_calls = tuple(
+        replace(each, restores=tuple(replace(restore, request=WITHHELD) for restore in each.restores))
+        for each in trace.model_calls
+    )
+    return replace(call, trace=replace(trace, decisions=decisions, model_calls=model_calls))
