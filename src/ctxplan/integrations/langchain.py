@@ -28,7 +28,8 @@ class PlannerMiddleware(AgentMiddleware[Any, Any]):
         """The session of a LangGraph thread. Beyond `max_sessions`, the one that was used longest ago is forgotten."""
         id = str(thread_id)
         with self._lock:
-            session = self._sessions[id] = self._sessions.pop(id, None) or self.planner.session(id[:200])
+            session = self._sessions[id] = self._sessions.get(id) or self.planner.session(id[:200])
+            self._sessions.move_to_end(id)
             if len(self._sessions) > self._max_sessions:
                 self._sessions.popitem(last=False)
         return session

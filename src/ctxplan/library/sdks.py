@@ -83,7 +83,7 @@ def _also(base: type[Exception], error: CtxplanError) -> CtxplanError:
     """An SDK lets its own errors through, and would retry any other as a failed connection."""
     if isinstance(error, base):
         return error
-    twin = _both(type(error), base)(*error.args)
+    twin = _both(type(error), base)(*error.args)  # type: ignore[arg-type]  # classes are hashable
     vars(twin).update(vars(error))
     return twin.with_traceback(error.__traceback__)
 

@@ -138,7 +138,7 @@ def _read(returned: object, settings: Settings, ms: float) -> tuple[str, LedgerR
         raise TypeError(f"a summariser returns text or a model's response, not {type(returned).__name__}")
     reply, model = dialect.reply(body), body.get("model") or body.get("modelVersion") or ""
     text = "\n".join(block.text for block in dialect.read_items(reply.items) if block.role is Role.ASSISTANT)
-    return text, reply.usage and _row(dialect, model, reply.usage, settings, ms)
+    return text, _row(dialect, model, reply.usage, settings, ms) if reply.usage else None
 
 
 def _row(dialect: Dialect, model: str, usage: Usage, settings: Settings, ms: float) -> LedgerRow:

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import sys
+import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator, Mapping
 from contextlib import aclosing, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -19,6 +21,7 @@ from ctxplan.library.conversation import Conversation, Incoming
 CALL_HEADER = "x-ctxplan-call"
 _FRAMING = ("content-length", "transfer-encoding")
 _NOT_RETURNED = (*_FRAMING, "content-encoding")  # the body is decoded, and may be edited
+_LEFT = "the client left"
 log = logging.getLogger("ctxplan")
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -93,7 +96,15 @@ def _is_stream(answer: Any) -> bool:
 def _why(error: BaseException) -> str:
     if isinstance(error, Exception):
         return f"the connection to the upstream failed ({type(error).__name__})"
-    return "the client left"
+    return _LEFT
+
+
+def _abandon(exchange: Exchange) -> None:
+    """The garbage collector may close a stream in a thread that is writing to the store, and would wait for itself."""
+    if not (exchange.done or sys.is_finalizing()):
+        thread = threading.Thread(target=exchange.abort, args=[_LEFT], name="ctxplan-abort")
+        thread.start()
+        thread.join(timeout=1)
 
 
 class Transport(_Carrier):
@@ -128,6 +139,9 @@ class Transport(_Carrier):
                         data = exchange.receive(answer.status_code, answer.read())
                         data = data if exchange.done else b""
                 yield answer, data
+        except GeneratorExit:
+            _abandon(exchange)
+            raise
         except BaseException as error:
             exchange.abort(_why(error))
             raise
