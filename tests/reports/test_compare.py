@@ -1,0 +1,77 @@
+import math
+import random
+
+import pytest
+
+from ctxplan.core.tally import Figures, Tally, bucket, merged, percentile
+from ctxplan.reports import intervals
+from ctxplan.reports.compare import compare
+from ctxplan.reports.measures import Group
+from ctxplan.store import Outcome
+
+
+def experiment(runs, **arms):
+    """Each arm has a typical cost, and a chance of being accepted."""
+    dice, tallies, outcomes = random.Random(1), [], {}
+    for arm, (cost, chance) in arms.items():
+        for number in range(runs):
+            figures = Figures(calls=10, answered=10, priced=10, cost=cost * dice.lognormvariate(0, 0.5))
+            tallies.append(Tally(f"{arm}{number}", arm=arm, figures=figures, latencies={bucket(900): 10}))
+            outcomes[f"{arm}{number}"] = Outcome("accepted" if dice.random() < chance else "rejected", ())
+    return Group("", tallies, outcomes)
+
+
+@pytest.mark.parametrize(
+    ("runs", "balanced", "verdict"),
+    [
+        (200, (0.7, 0.8), "so balanced is cheaper."),
+        (200, (0.7, 0.35), "so balanced is dearer."),  # cheaper runs, of which too few are any good
+        (200, (1.0, 0.8), "cannot yet be told from it."),
+        (15, (0.2, 0.8), "each needs 20 accepted runs."),
+    ],
+)
+def test_the_verdict_follows_cost_per_accepted_result(runs, balanced, verdict):
+    baseline, arm = compare(experiment(runs, balanced=balanced, off=(1.0, 0.8)))
+    assert baseline.name == "off" and arm.verdict.endswith(verdict)
+    assert arm.estimates["calls_per_task"].value == 10 and arm.estimates["restore_success"].value is None
+
+
+def test_a_run_in_two_arms_or_none_is_left_out():
+    group = experiment(3, off=(1, 1), balanced=(1, 1))
+    more = [Tally("off0", arm="balanced"), Tally("outside")]
+    assert [arm.runs for arm in compare(Group("", [*group.tallies, *more], {}))] == [2, 3]
+
+
+def coverage(estimate, truth):
+    dice = random.Random(2)
+    found = [estimate(dice) for _ in range(400)]
+    return sum(each.low <= truth <= each.high for each in found) / len(found)
+
+
+def test_cost_intervals_hold_the_truth_about_as_often_as_they_claim():
+    def cost(dice):
+        return intervals.ratio_of_sums([(dice.lognormvariate(0, 1), dice.random() < 0.7) for _ in range(60)])
+
+    assert 0.91 <= coverage(cost, math.exp(0.5) / 0.7) <= 0.98
+    assert 0.91 <= coverage(lambda dice: intervals.quotient(cost(dice), cost(dice)), 1) <= 0.98
+
+
+def test_the_latency_interval_allows_for_slow_runs():
+    def p95(dice):
+        paces = [dice.gauss(8, 0.6) for _ in range(50)]
+        runs = [merged({bucket(dice.lognormvariate(pace, 0.8)): 1} for _ in range(8)) for pace in paces]
+        return intervals.latency(runs, 0.95)
+
+    assert 0.91 <= coverage(p95, math.exp(8 + 1.645)) <= 0.98
+
+
+def test_wilsons_interval_has_its_textbook_values():
+    assert intervals.proportion(0, 20).high == pytest.approx(0.1611, abs=1e-4)
+    half = intervals.proportion(50, 100)
+    assert (half.low, half.high) == pytest.approx((0.4038, 0.5962), abs=1e-4)
+
+
+def test_a_percentile_is_within_two_per_cent():
+    dice = random.Random(3)
+    times = sorted(dice.lognormvariate(8, 1) for _ in range(1000))
+    assert percentile(merged({bucket(ms): 1} for ms in times), 0.95) == pytest.approx(times[949], rel=0.02)
