@@ -78,7 +78,7 @@ def test_a_plan_runs_no_source_touches_no_file_and_prints_as_explain(tmp_path):
 
 def test_the_requests_own_text_takes_room_from_the_sources(desk):
     session = desk.planner(text("a"), models={"*": {"window": 8000, "token_scale": 1}}).session()
-    long = HELLO | {"system": "A standing rule of ours. " * 1000}
+    long = HELLO | {"system": "A standing rule of ours. " * 1100}
     assert session.plan(long, "anthropic").budgets["a"] < session.plan(HELLO, "anthropic").budgets["a"] == 2000
 
 

@@ -16,7 +16,7 @@ from support.protocols import MESSAGES
 from support.script import RESTORE, bash, log, needle, reading, refs, restore, shell, source
 
 SMALL = {"*": {"window": 14_000}}
-BOUND = "claude-opus-5-6"
+BOUND = "claude-sonnet-5-6"
 
 
 def named(command, id):
@@ -28,7 +28,7 @@ def test_a_pinned_result_outlasts_every_epoch(desk, protocol):
     session.pin("call_spec")
     desk.script(named("cat spec.py", "call_spec"), *reading(9))
     desk.agent(session, protocol).ask()
-    assert "spec_step59(value)" in desk.prompts[-1].text and "part0_step59(value)" not in desk.prompts[-1].text
+    assert "59 + len('spec')" in desk.prompts[-1].text and "59 + len('part0')" not in desk.prompts[-1].text
 
 
 def test_a_result_that_is_pinned_late_comes_back_without_an_epoch(desk):

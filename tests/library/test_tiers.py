@@ -13,7 +13,7 @@ from support.agent import RefusedError
 from support.protocols import CHAT, MESSAGES, SCHEMA
 from support.script import bash, log, needle, refs, restore
 
-BOUND = "claude-opus-5-6"  # its thinking is bound to all that comes before it
+BOUND = "claude-sonnet-5-6"  # its thinking is bound to all that comes before it
 RULES = "Never deploy on a Friday, and always say why.\n" * 150
 
 

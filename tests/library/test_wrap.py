@@ -5,8 +5,10 @@ import gc
 import json
 import pickle
 import re
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import anthropic
 import httpx
@@ -55,11 +57,14 @@ def test_the_proxy_and_wrap_send_the_same_bodies(desk, tmp_path, protocol, strea
         desk.script(*(_with_ids(step, n) for n, step in enumerate(steps)))
         Agent(ThroughSdk(client, protocol), protocol, protocol.model, stream).ask()
         desk.clock.advance(100_000)
-        return [(call.path, _without_refs(call.raw)) for call in desk.emulator.calls[first:]]
+        return [(call.path, _comparable(call.raw)) for call in desk.emulator.calls[first:]]
 
-    database = Database(str(tmp_path / "proxy.db"))
-    desk.stack.callback(database.close)
-    with serve_in_thread(Engine(Store(database), Settings(upstream=desk.url, models=SMALL), desk.clock)) as url:
+    # Two stores with one secret, so that even the refs are the same.
+    with closing(Database(desk.location)) as database:
+        Store(database, Settings().tenant)
+    database = desk.stack.enter_context(closing(Database(shutil.copy(desk.location, str(tmp_path / "proxy.db")))))
+    engine = Engine(Store(database, Settings().tenant), Settings(upstream=desk.url, models=SMALL), desk.clock)
+    with serve_in_thread(engine) as url:
         proxied = converse(sdk_client(protocol.name, url))
     client = sdk_client(protocol.name, desk.url)
     assert converse(ctxplan.wrap(client, store=desk.location, models=SMALL, clock=desk.clock)) == proxied
@@ -76,10 +81,9 @@ def _with_ids(step, n):
     return numbered
 
 
-def _without_refs(body):
-    """And without what the emulator makes up afresh for each reply."""
-    text = re.sub(r"ctx_[0-9a-z]{12}", "REF", body.decode())
-    return re.sub(r'"(encrypted_content|thoughtSignature)":"[^"]*"|"id":"(rs|fc|msg)_\w+"', "", text)
+def _comparable(body):
+    """Without what the emulator makes up afresh for each reply."""
+    return re.sub(r'"(encrypted_content|thoughtSignature)":"[^"]*"|"id":"(rs|fc|msg)_\w+"', "", body.decode())
 
 
 def test_the_original_client_and_the_callers_messages_are_left_alone(desk):

@@ -46,7 +46,7 @@ class Desk:
     @property
     def store(self):
         if self._store is None:
-            self._store = Store(Database(self.location))
+            self._store = Store(Database(self.location), "default")
             self.stack.callback(self._store.database.close)
         return self._store
 

@@ -27,14 +27,21 @@ W = TypeVar("W", bound=Callable[[str], object])
 class Options(TypedDict, total=False):
     """Settings that are not given come from the environment and the settings file, as the proxy's do."""
 
-    mode: Literal["off", "conservative", "balanced", "aggressive"]
+    mode: Literal["off", "shadow", "stable", "conservative", "balanced", "aggressive"]
+    shadow_of: Literal["stable", "conservative", "balanced", "aggressive"]
     store: str | os.PathLike[str]
     config: str | os.PathLike[str]
     protect: Mapping[str, Sequence[str]]
     pressure: Mapping[str, float]
     restore: Mapping[str, int]
     models: Mapping[str, Mapping[str, Any]]
+    artifacts: Mapping[str, Any]
+    redact: Mapping[str, Any]
+    experiment: Mapping[str, Any]
+    limits: Mapping[str, float]
+    cache_salt: bool
     tenant: str
+    upstream: str
     reducers: Sequence[Reducer]
     rules: Sequence[Evictor]
     clock: Callable[[], float]
@@ -112,7 +119,7 @@ def _registry(options: Options, budget: int | None) -> Registry:
     if unknown := sorted(options.keys() - Options.__optional_keys__):
         raise TypeError(f"unknown option {unknown[0]!r}: the options are {', '.join(Options.__annotations__)}")
     rules = with_plugins(with_sources(RULES), options.get("reducers", ()), options.get("rules", ()))
-    return Registry(_settings(options), rules, options.get("clock", time.time), options.get("tenant", ""), budget)
+    return Registry(_settings(options), rules, options.get("clock", time.time), budget)
 
 
 def _settings(options: Options) -> Settings:

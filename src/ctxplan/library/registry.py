@@ -23,7 +23,6 @@ class Registry:
     settings: Settings
     rules: Sequence[Rule]
     clock: Callable[[], float]
-    tenant: str
     budget: int | None
     sources: dict[str, Source] = field(default_factory=dict)
     """Replaced and never changed, so that a call under way sees one catalog."""
@@ -56,7 +55,7 @@ class Registry:
     def store(self) -> Store:
         """Opened on first use, so that planning alone touches no file."""
         with self._lock:
-            self._store = self._store or Store(Database(store_location(self.settings)), self.tenant)
+            self._store = self._store or Store(Database(store_location(self.settings)), self.settings.tenant)
             return self._store
 
     def engine(self, upstream: str | None) -> Engine:

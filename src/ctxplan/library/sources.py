@@ -141,7 +141,7 @@ def make_spec(given: Mapping[str, Any]) -> Spec:
 def _defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     tier = given.get("tier", "system" if given.get("kind") in ("instruction", "tool") else "turn")
     latched = tier in ("system", "session")
-    trusted = given.get("authority", "system" if latched else "retrieved") in ("system", "user")
+    trusted = given.get("authority", "system" if tier == "system" else "retrieved") in ("system", "user")
     kind = given.get("kind", "instruction" if trusted else "memory")
     binding = kind in ("instruction", "tool")
     scope = given.get("scope", "global" if tier == "system" else "session" if latched else "none")
@@ -178,6 +178,8 @@ def make_catalog(sources: Iterable[Source]) -> dict[str, Source]:
     """The sources by id, each after its dependencies, whatever order they came in."""
     catalog: dict[str, Source] = {}
     for source in sources:
+        if not isinstance(source, Source):
+            raise CatalogError(f"a catalog holds sources, such as Source({getattr(source, '__name__', 'function')})")
         if source.spec.id in catalog:
             raise CatalogError(f"there is already a source {source.spec.id!r}")
         catalog[source.spec.id] = source
