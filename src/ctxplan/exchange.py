@@ -8,6 +8,7 @@ An exchange does no networking, so that every transport can share it:
         otherwise: call `receive(status, body)`, and once done give the client what it returned
 """
 
+import dataclasses
 import time
 
 import msgspec
@@ -15,30 +16,35 @@ from msgspec.structs import replace
 
 from ctxplan.core.blocks import Block, Json, Role, digest
 from ctxplan.core.extras import NO_EXTRAS, Extras
-from ctxplan.core.identity import reply_key, thinking_key
 from ctxplan.core.layout import Splice
 from ctxplan.core.request import RESTORE_TOOL, Answer, Kept, Message, Reply
+from ctxplan.core.settings import Mode
 from ctxplan.core.tokens import estimate
-from ctxplan.core.trace import ModelCall, Restore
+from ctxplan.core.trace import Handling, Restore
 from ctxplan.core.usage import Usage
 from ctxplan.dialects.base import Dialect
 from ctxplan.engine import Engine
 from ctxplan.execute import outgrown
 from ctxplan.execute.answers import LIMIT_REACHED, answer
 from ctxplan.execute.recovery import recover
-from ctxplan.execute.relay import UNFAMILIAR, Relay
-from ctxplan.feedback.record import progress_after
+from ctxplan.execute.redact import redact
+from ctxplan.execute.relay import BROKE_OFF, IN_STREAM, NOT_UNDERSTOOD, UNFAMILIAR, Relay
+from ctxplan.feedback.record import Attempt, progress_after
 from ctxplan.optimize import REPLAY
+from ctxplan.recorder import Delivery, delivery_of
+from ctxplan.shadow import Shadow
 
 STOPPED = "[ctxplan ended this turn, because the model kept asking to restore text.]"
 _RECOVERABLE = (200, 400, 413, 422)  # 200 is a stream that opens with an error
 
 
 class Exchange:
+    """Made by `open_exchange`."""
+
     def __init__(
         self, engine: Engine, dialect: Dialect, message: Message, bypass: bool = False, extras: Extras = NO_EXTRAS
     ) -> None:
-        """Raises `MalformedRequestError`, `UnsupportedRequestError`, or `StoreError` if the layout cannot be read."""
+        engine.settle()  # the call that this one follows from may be yet to record
         self._engine, self._dialect = engine, dialect
         self._job = engine.load(dialect, message, replay_only=bypass, extras=extras)
         self._job.warnings += ["the client asked for a bypass, so new content passed untouched"] * bypass
@@ -79,7 +85,7 @@ class Exchange:
             notice = self._on_reply(ending.body)
             events = ending.data + (self._relay.close(notice) if self.done else b"")
             return outgrown.report_in_events(self._dialect, events, self._raw_size)
-        self._record(200, ending.usage, error="an error in the stream" if ending.error else "the stream broke off")
+        self._record(200, ending.usage, error=IN_STREAM if ending.error else BROKE_OFF)
         if ending.untouched and ending.error and self._recovers(200, ending.error):
             self._relay = self._relay if self._relay.begun else None
             return b""
@@ -124,16 +130,17 @@ class Exchange:
 
     def _prepare(self) -> None:
         hidden = self._hidden()
-        self._job.attempts.append(self._engine.execute(self._job, self._engine.decide(self._job, hidden), hidden))
+        self._execute(self._engine.decide(self._job, hidden), hidden)
+
+    def _execute(self, attempt: Attempt, hidden: tuple[Block, ...]) -> None:
+        self._began = time.perf_counter()
+        self._job.attempts.append(self._engine.execute(self._job, attempt, hidden))
         self._sent_at = time.perf_counter()
 
     def _record(self, status: int, usage: Usage | None, **details: object) -> None:
-        attempt = self._job.attempts[-1]
-        draft, waited = attempt.draft, round((time.perf_counter() - self._sent_at) * 1000, 1)
-        expected = round(draft.rendered.ends[draft.entries[-1]] * draft.plan.token_scale)
-        cost = draft.snapshot.profile.cost(usage) if usage and draft.snapshot.profile.priced else None
-        outcome = replace(ModelCall(status, attempt.estimate, waited, expected, usage, cost), **details)
-        self._job.attempts[-1] = replace(attempt, outcome=outcome)
+        attempts = self._job.attempts
+        attempts[-1] = attempts[-1].answered(status, usage, time.perf_counter() - self._sent_at, **details)
+        self._job.timed("execute", self._began)
 
     def _recovers(self, status: int, error: str) -> bool:
         """Prepare another attempt, if one could fare better. It never sends the same bytes again."""
@@ -143,9 +150,8 @@ class Exchange:
             job.snapshot = recovery.snapshot
             attempt = self._engine.decide(job, self._hidden())
             if attempt.estimate < failed.estimate if recovery.too_long else attempt.message != failed.message:
-                job.warnings.append(recovery.reason)
-                job.attempts.append(self._engine.execute(job, attempt, self._hidden()))
-                self._sent_at = time.perf_counter()
+                job.flag(recovery.handling, recovery.reason)
+                self._execute(attempt, self._hidden())
                 return True
             if job.rules is REPLAY or not recovery.too_long:
                 break
@@ -157,29 +163,32 @@ class Exchange:
             reply = self._dialect.reply(body)
             blocks = self._dialect.read_items(reply.items)
         except UNFAMILIAR:
-            self._record(200, None, error="the reply was not understood, and was passed on as it came")
+            self._record(200, None, error=NOT_UNDERSTOOD)
             self._finish()
             return ""
         calls = [block for block in blocks if block.role is Role.CALL]
         answers = [self._answer(call) for call in calls if call.name == RESTORE_TOOL and self._answers_restores]
         self._bodies.append(body)
         answered = self._dialect.answers(answers) if answers else []
-        self._items += reply.items + answered
+        rules = self._engine.settings.redact
+        self._items += redact(reply.items, rules) + answered
         if reply.kept_as and self._job.rules:
             handle = self._kept.handle if self._kept and self._relay else reply.kept_as
-            self._kept = Kept(handle, reply.kept_as, [call.item for call in calls if call.item] + answered)
+            self._kept = Kept(handle, reply.kept_as, redact([c.item for c in calls if c.item], rules) + answered)
         self._record_reply(reply, answers)
         only_restores = bool(answers) and len(answers) == len(calls) and not reply.truncated
         if only_restores and len(self._bodies) <= self._engine.settings.restore.max_rounds + 1:
             self._go_on()
             return ""
         notice = STOPPED if only_restores else ""
-        self._job.warnings += ["the model went on restoring after the cap, so its turn was ended"] * only_restores
+        if only_restores:
+            self._job.flag(Handling.REFUSED, "the model went on restoring after the cap, so its turn was ended")
         self._finish(self._dialect.merge(self._bodies, notice) if self._hid else body)
         return notice
 
     def _answer(self, call: Block) -> Answer:
         if len(self._bodies) >= self._engine.settings.restore.max_rounds:
+            self._job.flag(Handling.DEGRADED, "the model reached the cap on restores, and was told to go on without")
             return Answer(call, LIMIT_REACHED, error=True)
         return answer(call, self._job.attempts[-1].draft, self._engine.store.artifact)
 
@@ -199,14 +208,37 @@ class Exchange:
     def _finish(self, delivered: Json | None = None) -> None:
         self.done = True
         if delivered is None:
-            return self._engine.feedback(self._job, None, None, None)
-        blocks = self._dialect.read_items(self._dialect.reply(delivered).items)
-        key = reply_key(self._engine.space, self._job.request.history, blocks)
+            return self._engine.feedback(self._job, Delivery())
+        # The client's copy will have been redacted too by the time that it is looked up.
+        items = redact(self._dialect.reply(delivered).items, self._engine.settings.redact)
         self._splice = Splice(self._salt, self._items) if self._hid else None
-        return self._engine.feedback(self._job, key, thinking_key(blocks), self._splice, self._kept)
+        delivery = delivery_of(self._job, self._dialect.read_items(items), self._splice, self._kept)
+        return self._engine.feedback(self._job, delivery)
 
 
-def count_request(engine: Engine, dialect: Dialect, message: Message) -> Message:
+def open_exchange(
+    engine: Engine, dialect: Dialect, message: Message, bypass: bool = False, extras: Extras = NO_EXTRAS
+) -> Exchange | Shadow:
+    """Raises `MalformedRequestError`, `UnsupportedRequestError`, or `StoreError` if the layout cannot be read."""
+    message = engine.screen(message)
+    if engine.settings.mode is Mode.SHADOW and extras == NO_EXTRAS:
+        return Shadow(engine, dialect, message)
+    return Exchange(_not_in_shadow(engine), dialect, message, bypass, extras)
+
+
+def count_request(engine: Engine, dialect: Dialect, message: Message, extras: Extras = NO_EXTRAS) -> Message:
     """A token-count request under the layout in force. Nothing is recorded."""
-    job = engine.load(dialect, message, replay_only=True, exact=True)
-    return engine.decide(job).message if job.parent.id else message
+    message = engine.screen(message)
+    if engine.settings.mode is Mode.SHADOW and extras == NO_EXTRAS:
+        return message
+    engine.settle()
+    engine = _not_in_shadow(engine)
+    job = engine.load(dialect, message, replay_only=True, exact=True, extras=extras)
+    return engine.decide(job).message if job.parent.id or extras is not NO_EXTRAS else message
+
+
+def _not_in_shadow(engine: Engine) -> Engine:
+    """A request with the library's sources has no untouched form to forward, so it is sent as in mode off."""
+    if engine.settings.mode is not Mode.SHADOW:
+        return engine
+    return dataclasses.replace(engine, settings=replace(engine.settings, mode=Mode.OFF), defer=False)

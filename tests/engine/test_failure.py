@@ -44,18 +44,18 @@ def full_disk(rig):
 def test_a_failing_rule_is_recorded_and_the_others_run(rig, agent):
     rig.engine = replace(rig.engine, rules=(broken, *rig.engine.rules))
     agent.step()
-    assert whole(agent) == [] and "broken failed with ZeroDivisionError" in agent.traces[-1].warnings[0]
+    assert whole(agent) == [] and "broken failed with ZeroDivisionError" in agent.traces[-1].faults[0].what
 
 
 def test_a_failure_to_read_a_result_lets_it_pass(rig, agent, monkeypatch):
     monkeypatch.setattr("ctxplan.bind._known.get", broken)
     agent.step()
-    assert whole(agent) == ["db"] and "untouched" in agent.traces[-1].warnings[0]
+    assert whole(agent) == ["db"] and "untouched" in agent.traces[-1].faults[0].what
 
 
 def test_a_failure_in_feedback_does_not_cost_the_client_its_reply(rig, agent, monkeypatch, caplog):
     with monkeypatch.context() as patch:
-        patch.setattr("ctxplan.engine.ledger_row", broken)
+        patch.setattr("ctxplan.recorder.ledger_row", broken)
         assert agent.step().calls
     assert "ZeroDivisionError" in caplog.text
     assert agent.finish().text == "Done."

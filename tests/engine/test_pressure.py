@@ -44,7 +44,7 @@ def test_a_mark_that_is_out_of_reach_is_reported_once(rig, protocol):
     rig.script(*[bash(f"echo {n}") for n in range(4)], "Done.")
     agent = rig.agent(protocol)
     agent.ask("Keep all of this in mind. " * (3700 if protocol.name == "anthropic" else 4400))
-    assert sum("low-water" in warning for trace in agent.traces for warning in trace.warnings) == 1
+    assert sum("low-water" in fault.what for trace in agent.traces for fault in trace.faults) == 1
 
 
 def test_unused_tools_are_shortened_restorably(rig, protocol):

@@ -129,7 +129,7 @@ def test_requests_stay_valid_extend_each_other_and_keep_what_is_protected(story)
         for command in (command for command in commands if command.startswith("keep")):
             assert any(all(line in text for line in output(command).splitlines()) for text in results)
         assert all(rig.store.artifact(ref) for prompt in agent.prompts for ref in set(refs(prompt)))
-        assert not [warning for trace in agent.traces for warning in trace.warnings if "failed" in warning]
+        assert not [fault for trace in agent.traces for fault in trace.faults if "failed" in fault.what]
 
 
 @seeded(8)

@@ -4,12 +4,13 @@ import msgspec
 
 from ctxplan.core.request import Message
 from ctxplan.dialects import find
-from ctxplan.exchange import Exchange
+from ctxplan.exchange import open_exchange
 
 
 def through(engine, emulator, path, body, headers=None):
     """One client request, as a transport would carry it. Returns the status and what the client gets."""
-    return carry(Exchange(engine, find(path)[0], Message(path, headers or {}, msgspec.json.encode(body))), emulator)
+    message = Message(path, headers or {}, msgspec.json.encode(body))
+    return carry(open_exchange(engine, find(path)[0], message), emulator)
 
 
 def carry(exchange, emulator):

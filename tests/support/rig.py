@@ -11,7 +11,7 @@ from ctxplan.core.request import Message
 from ctxplan.core.settings import Settings
 from ctxplan.dialects import find
 from ctxplan.engine import Engine
-from ctxplan.exchange import Exchange
+from ctxplan.exchange import open_exchange
 from ctxplan.optimize.stabilise import NOTE_HEADER
 from ctxplan.proxy import serve_in_thread
 from ctxplan.store import Database, Store
@@ -83,7 +83,7 @@ class Rig:
             status, content = response.status_code, response.content
             call_id = int(response.headers.get("x-ctxplan-call", 0))
         else:
-            exchange = Exchange(self.engine, find(path)[0], Message(path, headers or {}, body))
+            exchange = open_exchange(self.engine, find(path)[0], Message(path, headers or {}, body))
             (status, content), call_id = carry(exchange, self.emulator), exchange.call_id
         if conversation is None:
             self.conversations.append(conversation := [])

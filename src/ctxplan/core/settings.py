@@ -95,6 +95,7 @@ class Experiment(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Telemetry(Struct, frozen=True, forbid_unknown_fields=True):
     otel: bool = False
+    metrics_host: str = "127.0.0.1"
     metrics_port: Annotated[int, Meta(ge=0, le=65_535)] | None = None
 
 

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from ctxplan.core.request import Prompt
 from ctxplan.core.snapshot import Snapshot, plausible_scale
+from ctxplan.core.trace import Handling
 from ctxplan.dialects import rejections
 from ctxplan.optimize import lose_thinking
 from ctxplan.optimize.draft import Draft
@@ -16,6 +17,7 @@ class Recovery(Struct, frozen=True):
     snapshot: Snapshot
     reason: str
     too_long: bool = False
+    handling: Handling = Handling.RECOVERED
 
 
 def recover(error: str, draft: Draft, prompt: Prompt) -> Recovery | None:
@@ -26,9 +28,8 @@ def recover(error: str, draft: Draft, prompt: Prompt) -> Recovery | None:
     ours = draft.layout.stable or snapshot.previous is None  # it may have been signed under a layout that is lost
     if rejections.stale_thinking(error) and ours and not snapshot.layout.drops_thinking:
         layout = lose_thinking(snapshot.layout, [])
-        return Recovery(
-            replace(snapshot, layout=layout), "signed thinking was rejected, so stale blocks are now dropped"
-        )
+        reason = "signed thinking was rejected, so stale blocks are now dropped"
+        return Recovery(replace(snapshot, layout=layout), reason, handling=Handling.DEGRADED)
     if feature := rejections.refused_feature(error, prompt.features):
         statistics = replace(snapshot.statistics, refused=snapshot.statistics.refused | {feature})
         return Recovery(replace(snapshot, statistics=statistics), f"the upstream refuses {feature}")

@@ -11,6 +11,8 @@ from ctxplan.dialects.sse import Event, EventReader
 
 UNFAMILIAR = (LookupError, TypeError, AttributeError, ValueError)
 """What reading JSON of an unexpected shape raises."""
+IN_STREAM, BROKE_OFF = "an error in the stream", "the stream broke off"
+NOT_UNDERSTOOD = "the reply was not understood, and was passed on as it came"
 
 
 class Ending(Struct, frozen=True):

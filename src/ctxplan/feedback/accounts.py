@@ -1,37 +1,68 @@
 """What the same call would have cost untouched. An estimate, and labelled as one wherever it is shown."""
 
+from ctxplan.core import cache
 from ctxplan.core.blocks import total
-from ctxplan.core.request import Prompt, Request
-from ctxplan.core.snapshot import Progress, plausible_scale
+from ctxplan.core.request import Request
+from ctxplan.core.snapshot import Progress, Snapshot, plausible_scale
 from ctxplan.core.trace import Cause, Miss
 from ctxplan.core.usage import Usage
 
 
-def untouched_size(request: Request, prompt: Prompt, usage: Usage, previous: Progress | None) -> int:
-    """The provider's count, plus our estimate of only the difference, so that passthrough saves exactly nothing."""
-    sent = total(prompt.head + prompt.history)
-    removed = total(request.head + request.history) + request.extras.history_tokens - sent
-    if request.remote:  # the provider's copy of the history still lacks what we removed earlier
-        return max(0, usage.prompt + removed + (_removed_earlier(request, prompt, previous) if previous else 0))
-    return max(0, usage.prompt + round(removed * (plausible_scale(usage.prompt, sent) or 1.0)))
+def raw_size(request: Request) -> int:
+    return total(request.head) + total(request.history) + request.extras.history_tokens
 
 
-def _removed_earlier(request: Request, prompt: Prompt, previous: Progress) -> int:
-    """The head is sent afresh each time, so its share of the last call's difference does not add up."""
-    return previous.untouched - previous.prompt - (total(request.head) - total(prompt.head))
+def untouched_size(request: Request, now: Progress, previous: Progress | None, extends: bool) -> int:
+    """The provider's count, plus our estimate of only the difference, so that passthrough saves exactly nothing.
+
+    It builds on the previous call's, because the provider has counted what we evicted while it was still being sent.
+    `extends` says that this prompt begins with all of the previous one.
+    """
+    removed, scale = now.raw - now.estimate, plausible_scale(now.prompt, now.estimate) or 1.0
+    if not (removed and previous and previous.prompt and previous.model == request.model) or now.raw < previous.raw:
+        return max(0, now.prompt + round(removed * scale))
+    if not extends:
+        return previous.untouched + round((now.raw - previous.raw) * scale)
+    newly_removed = removed - (previous.raw - previous.estimate)
+    return max(0, previous.untouched + now.prompt - previous.prompt + round(newly_removed * scale))
 
 
-def untouched_usage(size: int, first: Usage, output: int, previous: Progress | None, miss: Miss | None) -> Usage:
-    """Equally cached: it hits where we hit and misses where we missed, except that it has none of our epochs."""
-    if previous is None or not previous.prompt:
-        read = first.read
-    elif miss and miss.by == "ctxplan":
-        read = previous.untouched
-    elif miss and miss.cause is not Cause.PROVIDER:
-        read = first.read
-    else:
-        read = round(first.read * previous.untouched / previous.prompt)
-    read = min(read, size)
-    written = max(0, size - read - first.fresh) if first.written else 0
-    long = round(written * first.written_long / first.written) if first.written else 0
-    return Usage(size, read, written, long, output)
+def untouched_remote_size(now: Progress, previous: Progress | None, head_removed: int) -> int:
+    """The provider's copy of the history still lacks what we removed earlier. Only the head is sent afresh."""
+    earlier = previous.untouched - previous.prompt - head_removed if previous else 0
+    return max(0, now.prompt + now.raw - now.estimate + earlier)
+
+
+def untouched_usage(request: Request, snapshot: Snapshot, size: int, ours: Usage, miss: Miss | None) -> Usage:
+    """Equally cached, but with none of our epochs, and with entries that last as long as the client asked."""
+    profile = snapshot.profile
+    read = min(size, _untouched_read(request, snapshot, size, ours, miss))
+    marks = any(block.marker for block in request.history) or profile.cache == "breakpoints"
+    if not profile.uses_markers or size < profile.min_cached or not (marks or ours.read or ours.written):
+        return Usage(size, read, output=ours.output)
+    fresh = ours.fresh if ours.read or ours.written or ours.prompt >= profile.min_cached else 0
+    written = max(0, size - read - fresh)
+    long = _lasting(request, profile.lifetime, size) - read
+    return Usage(size, read, written, min(written, max(0, long)), ours.output)
+
+
+def _untouched_read(request: Request, snapshot: Snapshot, size: int, ours: Usage, miss: Miss | None) -> int:
+    previous, profile, pause = snapshot.previous, snapshot.profile, cache.idle(snapshot)
+    if previous is None or not previous.prompt or (miss and miss.by == "client"):
+        return ours.read
+    if pause > profile.lifetime and miss and miss.cause is Cause.EXPIRY:
+        return ours.read
+    if pause > profile.lifetime and profile.uses_markers:  # it may be only our longer lifetime that outlasted it
+        return min(previous.untouched, _lasting(request, pause, size))
+    if previous.prompt < profile.min_cached or (miss and miss.by == "ctxplan"):
+        return previous.untouched if previous.untouched >= profile.min_cached else 0
+    if miss is None:
+        return max(0, previous.untouched - max(0, previous.prompt - ours.read))
+    return ours.read if miss.cause is Cause.EXPIRY else round(ours.read * previous.untouched / previous.prompt)
+
+
+def _lasting(request: Request, seconds: float, size: int) -> int:
+    """How many of the prompt's `size` tokens the client's own markers keep for longer than that."""
+    blocks = request.head + request.history
+    end = next((at for at in range(len(blocks), 0, -1) if blocks[at - 1].marker > seconds), 0)
+    return round(size * total(blocks[:end]) / total(blocks)) if end else 0
