@@ -1,0 +1,90 @@
+"""The dashboard's server and files, without a browser."""
+
+import re
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+from ctxplan.testing import Failure
+from ctxplan.ui.server import serving
+from support.protocols import CHAT, MESSAGES
+from support.script import bash, log, needle, refs, restore
+
+
+@pytest.fixture
+def http(rig):
+    with serving(rig.store, 0) as url, httpx.Client(base_url=url, trust_env=False, verify=False) as client:
+        yield client
+
+
+@pytest.fixture
+def ref(rig):
+    rig.script(bash("run api"), restore(query="777777"), "Done.")
+    rig.agent(MESSAGES, headers={"x-ctxplan-run": "a/b?c&d"}).ask("Fix the confidential build.")
+    return refs(rig.emulator.calls[-1].prompt)[0]
+
+
+def test_only_the_secret_address_on_a_local_name_is_answered(http, ref):
+    root = http.base_url.copy_with(path="/")
+    assert http.get("original", params={"ref": ref}).text == log("api")
+    refused = [
+        *(http.get(root.join(path)) for path in ("", "version", f"guess/original?ref={ref}", "é/")),
+        http.get("", headers={"host": "rebound.example"}),
+        http.get("version", headers={"sec-fetch-site": "same-site", "sec-fetch-dest": "empty"}),
+    ]
+    assert {(each.status_code, each.text) for each in refused} == {(403, refused[0].text)}
+    assert {http.request(method, "").status_code for method in ("POST", "PUT", "DELETE", "OPTIONS")} == {501}
+
+
+@pytest.mark.parametrize(
+    ("page", "status", "cause"),
+    [
+        ("call?id=99", 404, "no call 99"),
+        ("call?id=" + "9" * 30, 404, "no such call"),
+        ("call?id=-1", 404, "no such call"),
+        ("run?id=nobody", 404, "no such run"),
+        ("original?ref=ctx_000000000000", 404, "ctx_000000000000"),
+        ("elsewhere", 404, "no such page"),
+        ("?since=<b>", 400, "&lt;b&gt;"),
+    ],
+)
+def test_a_wrong_address_is_given_its_cause(http, page, status, cause):
+    response = http.get(page)
+    assert response.status_code == status and cause in response.text
+
+
+def test_a_model_without_a_price_and_a_failed_call_have_pages_too(rig, http):
+    rig.script("Hello.", Failure(500))
+    agent = rig.agent(CHAT, model="my-local-model", headers={"x-ctxplan-run": "local"})
+    agent.ask()
+    with pytest.raises(Exception, match="500"):
+        agent.ask("Go on.")
+    for page in ("", "run?id=local", "call?id=1", "call?id=2"):
+        response = http.get(page)
+        assert response.status_code == 200 and "no data" in response.text and "$0" not in response.text
+
+
+def test_the_file_holds_content_only_when_asked(ctxplan, ref, tmp_path):
+    file = tmp_path / "report.html"
+    ctxplan("report", "--html", file)
+    assert "EXPLAIN" in file.read_text() and not re.search("confidential|run api|handled batch|777777", file.read_text())
+    ctxplan("report", "--html", file, "--content")
+    assert needle("api") in file.read_text() and "run api" in file.read_text()
+
+
+def test_the_file_never_replaces_the_store(rig, ctxplan, ref):
+    assert "is the store itself" in ctxplan("report", "--html", rig.location, code=1).err
+
+
+def test_the_command_prints_an_address_that_works(rig):
+    command = [sys.executable, "-m", "ctxplan", "ui", "--store", rig.location]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            url = re.search(r"http://127\.0\.0\.1:\d+/\S{20,}/", process.stdout.readline())[0]
+            assert "No calls yet" in httpx.get(url, trust_env=False).text
+        finally:
+            process.terminate()
+            _, errors = process.communicate()
+    assert not errors
