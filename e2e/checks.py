@@ -7,6 +7,7 @@ from task import RESTORE
 
 def check_run(box, emulator, model, client_edits=0, overflows=0):
     """The whole promise, for a long task."""
+    check_calls(box, emulator, model, client_edits, overflows)
     traces = box.traces()
     assert len(traces) >= 30
     assert any(decision.action == "reduce" for trace in traces for decision in trace.decisions)
@@ -14,7 +15,6 @@ def check_run(box, emulator, model, client_edits=0, overflows=0):
     assert any(trace.epoch for trace in traces)
     assert not box.kept(RESTORE) and not box.kept(", page 1 of 1]")
     assert box.kept("Raising part"), "the client keeps no transcript, so the check above shows nothing"
-    check_calls(box, emulator, model, client_edits, overflows)
 
 
 def check_calls(box, emulator, model, client_edits=0, overflows=0):

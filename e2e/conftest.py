@@ -4,6 +4,8 @@ import socket
 import pytest
 from sandbox import Sandbox
 
+pytest.register_assert_rewrite("checks", "task")
+
 
 def pytest_configure():
     if "E2E_CACHE" not in os.environ or [name for _, name in socket.if_nameindex() if _is_up(name)] != ["lo"]:
@@ -16,4 +18,5 @@ def _is_up(interface):
 
 @pytest.fixture
 def box(tmp_path):
-    return Sandbox(tmp_path)
+    yield (box := Sandbox(tmp_path))
+    box.write_requests()

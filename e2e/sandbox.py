@@ -8,9 +8,11 @@ from contextlib import closing
 from pathlib import Path
 
 from ctxplan.store import Database, Store
+from ctxplan.testing import Emulator
 
 CTXPLAN = [sys.executable, "-m", "ctxplan"]
 PATIENCE = 600  # seconds
+WINDOW = 45_000  # tokens; the whole task outgrows it, so there is an epoch whatever the prices
 
 
 def installed(name):
@@ -33,7 +35,7 @@ class Sandbox:
             "CTXPLAN_STORE": str(self.store),
             "CTXPLAN_CONFIG": str(self.config),
         }
-        self._saved = {}
+        self._saved, self._emulators = {}, []
         self.start(["git", "init", "--quiet"]).communicate()
 
     def use(self, name, **variables):
@@ -45,8 +47,16 @@ class Sandbox:
         (self.home / path).write_text(text)
         self._saved[self.home / path] = text
 
-    def set_window(self, tokens):
-        self.config.write_text(f'[models."*"]\nwindow = {tokens}\n')
+    def emulator(self, model, window=WINDOW):
+        """With a window that ctxplan knows of, and the client does not."""
+        self.config.write_text(f'[models."*"]\nwindow = {window}\n')
+        self._emulators.append(Emulator(model, window=window))
+        return self._emulators[-1]
+
+    def write_requests(self):
+        """For whoever looks into a failure."""
+        for number, call in enumerate(call for emulator in self._emulators for call in emulator.calls):
+            (self.root / f"request{number:03}-{call.status}.json").write_bytes(call.raw)
 
     def start(self, command):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -73,16 +83,19 @@ class Sandbox:
         print(done.stderr[done.stderr.rfind("ctxplan: ") :])
         return done
 
-    def traces(self):
+    def calls(self):
         with closing(Database(str(self.store))) as database:
-            return [call.trace for call in Store(database).calls(10_000)]
+            return Store(database).calls(10_000)
+
+    def traces(self):
+        return [call.trace for call in self.calls()]
 
     def kept(self, text):
         """Whether the client has saved this text anywhere in its home, as it does with all that it sees."""
         return any(text.encode() in path.read_bytes() for path in self.home.rglob("*") if path.is_file())
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it did not happen in time"

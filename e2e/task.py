@@ -23,7 +23,8 @@ def write_project(folder, modules=40):
     """Each output stays under 10,000 characters, where the strictest client cuts it."""
     for night in range(4):
         lines = (
-            f"2026-03-0{night + 1} 02:{n // 60:02}:{n % 60:02} INFO importer stored another batch with {rows(night, n)} rows\n"
+            f"2026-03-0{night + 1} 02:{n // 60:02}:{n % 60:02} "
+            f"INFO importer stored another batch with {rows(night, n)} rows\n"
             for n in range(135)
         )
         (folder / f"night{night}.log").write_text("".join(lines))
@@ -67,6 +68,12 @@ def whole_task(shell, modules=20, ending=DONE):
     yield ending
 
 
+def steps(*parts):
+    """One script after another. A part may be a plain list of turns."""
+    for part in parts:
+        yield from (turn for turn in part) if isinstance(part, list) else part
+
+
 def check_project(folder, modules=20, nights=(0, 1)):
     for night in nights:
         assert (folder / f"rows{night}.txt").read_text() == f"{rows(night)}\n"
@@ -79,7 +86,7 @@ class Model:
 
     def __init__(self, script):
         self.script, self.steps, self.summaries, self.asides = script, [], [], []
-        self._lock = threading.Lock()
+        self._lock, self._turns = threading.Lock(), {}
 
     def __call__(self, prompt):
         spoken = [block.text for block in prompt.blocks[-3:] if block.kind == "user"]
@@ -90,5 +97,7 @@ class Model:
             self.asides.append(prompt)
             return '{"title": "Raise the limits"}'
         with self._lock:
-            self.steps.append(prompt)
-            return self.script.send(prompt if len(self.steps) > 1 else None)
+            if prompt not in self._turns:  # a request that is sent again gets the same reply
+                self.steps.append(prompt)
+                self._turns[prompt] = self.script.send(prompt if len(self.steps) > 1 else None)
+            return self._turns[prompt]

@@ -4,7 +4,7 @@ import pytest
 from checks import check_run
 from task import DONE, TASK, Model, check_project, whole_task, write_project
 
-from ctxplan.testing import Emulator, ToolCall
+from ctxplan.testing import ToolCall
 
 QUIET = """\
 check_for_update_on_startup = false
@@ -43,7 +43,7 @@ def point_at(box, url, provider=BUILT_IN, more=""):
 
 
 def test_long_task_with_the_default_model(box):
-    emulator = Emulator(model := Model(whole_task(script_shell)))
+    emulator = box.emulator(model := Model(whole_task(script_shell)))
     with emulator.serve() as url:
         point_at(box, url)
         done = box.run("codex", "exec", TASK)
@@ -54,7 +54,7 @@ def test_long_task_with_the_default_model(box):
 
 
 def test_long_task_with_function_tools_and_a_gateway(box):
-    emulator = Emulator(model := Model(whole_task(plain_shell)))
+    emulator = box.emulator(model := Model(whole_task(plain_shell)))
     with emulator.serve() as url:
         point_at(box, url, GATEWAY)
         box.run("codex", "exec", "-c", 'model="gpt-5.5"', TASK)

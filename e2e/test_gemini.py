@@ -4,7 +4,7 @@ import pytest
 from checks import check_run
 from task import DONE, TASK, Model, check_project, whole_task, write_project
 
-from ctxplan.testing import Emulator, ToolCall
+from ctxplan.testing import ToolCall
 
 SETTINGS = {
     "security": {"auth": {"selectedType": "gemini-api-key"}},
@@ -26,7 +26,7 @@ def gemini(box):
 
 
 def test_long_task(box):
-    emulator = Emulator(model := Model(whole_task(shell)))
+    emulator = box.emulator(model := Model(whole_task(shell)))
     with emulator.serve() as url:
         box.save(".gemini/.env", f"GOOGLE_GEMINI_BASE_URL={url}\n")
         done = box.run(*GEMINI)

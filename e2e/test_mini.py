@@ -33,7 +33,7 @@ def mini(box):
     ids=["openai", "anthropic", "deepseek", "openrouter"],
 )
 def test_long_task(box, name, settings):
-    emulator = Emulator(model := task())
+    emulator = box.emulator(model := task())
     with emulator.serve() as url:
         box.save(".config/mini-swe-agent/.env", settings.format(url))
         box.run(*MINI, "-m", name)
@@ -42,10 +42,10 @@ def test_long_task(box, name, settings):
 
 
 def test_a_local_window_is_learnt_from_one_overflow(box):
-    emulator = Emulator(model := task(), window=24_000)
+    emulator = Emulator(model := task(), window=12_000)
     with emulator.serve() as url:
         box.environ["HOSTED_VLLM_API_BASE"] = f"{url}/v1"
         done = box.run(*MINI, "-m", "hosted_vllm/qwen3-coder")
-    assert "tokens saved" in done.stderr and "$" not in done.stderr.rpartition("ctxplan: ")[2]
+    assert "prefill: " in done.stderr and "would not have fitted" in done.stderr and "$" not in done.stderr
     check_project(box.project)
     check_run(box, emulator, model, overflows=1)

@@ -4,7 +4,7 @@ import pytest
 from checks import check_run
 from task import DONE, TASK, Model, check_project, whole_task, write_project
 
-from ctxplan.testing import Emulator, ToolCall
+from ctxplan.testing import ToolCall
 
 COMPATIBLE = {"npm": "@ai-sdk/openai-compatible", "models": {"qwen3-coder": {}}}
 
@@ -38,7 +38,7 @@ def point_at(box, url, name, provider):
     ids=["chat", "messages", "responses"],
 )
 def test_long_task(box, name, provider, protocol):
-    emulator = Emulator(model := Model(whole_task(shell)))
+    emulator = box.emulator(model := Model(whole_task(shell)))
     with emulator.serve() as url:
         point_at(box, url, name.partition("/")[0], provider)
         done = box.run("opencode", "run", "--pure", "-m", name, TASK)

@@ -13,7 +13,7 @@ MANAGED = (
     Path("/Library/Application Support/ClaudeCode/managed-settings.json"),
 )
 # Behind any other base URL it stops deferring tools, and assumes a smaller window.
-_AS_IF_DIRECT = {"ENABLE_TOOL_SEARCH": "true", "_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL": "1"}
+AS_IF_DIRECT = {"ENABLE_TOOL_SEARCH": "true", "_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL": "1"}
 _CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 
 
@@ -25,8 +25,8 @@ def route(launch: Launch) -> None:
         return
     theirs = variables.get(BASE_URL) or None
     ours = {BASE_URL: launch.via(theirs, ANTHROPIC)}
-    if theirs is None or theirs.rstrip("/") == ANTHROPIC:
-        ours |= {name: value for name, value in _AS_IF_DIRECT.items() if name not in variables}
+    if [url.rstrip("/").removesuffix("/v1") for url in launch.via.upstreams] == [ANTHROPIC]:  # a gateway may lack them
+        ours |= {name: value for name, value in AS_IF_DIRECT.items() if name not in variables}
     path = launch.scratch / "settings.json"  # a file, because the user's own settings may hold keys
     path.write_text(json.dumps(given | {"env": _variables(given) | ours}), encoding="utf-8")
     for place, _ in reversed(launch.option("--settings")):

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ctxplan.clients.proxies import Router
 from ctxplan.core.errors import SettingsError
 from ctxplan.dialects import anthropic, chat, gemini
 
@@ -29,8 +30,7 @@ class Launch:
     folder: Path
     scratch: Path
     """A private folder that lasts as long as the command."""
-    via: Callable[[str | None, str], str]
-    """From the base URL that the client was given, if any, and its protocol's usual one, to the URL to use instead."""
+    via: Router
     program: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What could not be routed, and what to do about it."""

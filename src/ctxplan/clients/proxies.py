@@ -12,6 +12,8 @@ from msgspec.structs import replace
 from ctxplan.core.errors import SettingsError
 from ctxplan.core.settings import Settings
 from ctxplan.engine import Engine
+from ctxplan.optimize import RULES
+from ctxplan.plugins import with_plugins
 from ctxplan.proxy import serve_in_thread
 from ctxplan.proxy.server import HEALTH_PATH
 from ctxplan.store import Store
@@ -31,6 +33,7 @@ class Router:
     """Where the calls will go."""
 
     def __call__(self, theirs: str | None, usual: str) -> str:
+        """From the base URL that the client was given, if any, and its protocol's usual one, to the URL to use."""
         if self.forced or not theirs:
             self.upstreams.append(self.settings.upstream or usual)
             return self.listen(self.settings.upstream) + urlsplit(usual).path
@@ -73,7 +76,8 @@ def listener(stack: ExitStack, store: Store, settings: Settings) -> Callable[[st
 
     def listen(upstream: str | None) -> str:
         if upstream not in urls:
-            urls[upstream] = stack.enter_context(serve_in_thread(Engine(store, replace(settings, upstream=upstream))))
+            engine = Engine(store, replace(settings, upstream=upstream), rules=with_plugins(RULES))
+            urls[upstream] = stack.enter_context(serve_in_thread(engine))
         return urls[upstream]
 
     return listen

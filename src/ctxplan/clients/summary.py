@@ -28,6 +28,8 @@ class Tally:
     unpriced: int = 0
     prefill_saved: int = 0
     """On the calls that have no price."""
+    rescued: int = 0
+    """Calls whose untouched prompt would have been over the window."""
     last: int = 0
     misses: Counter[str] = field(default_factory=Counter)
     warnings: Counter[str] = field(default_factory=Counter)
@@ -36,6 +38,7 @@ class Tally:
     def add(self, call: Call) -> None:
         with self._lock:
             self.calls, self.last = self.calls + 1, max(self.last, call.id)
+            self.rescued += call.progress.untouched > call.trace.plan.window >= call.progress.prompt > 0
             self._count(call.trace)
 
     def _count(self, trace: Trace) -> None:
@@ -83,6 +86,8 @@ class Tally:
             verdict = "saved" if self.prefill_saved >= 0 else "added"
             which = f" on the {_several(self.unpriced, 'call')} with no price" if self.priced else ""
             lines.append(f"prefill: an estimated {abs(self.prefill_saved):,} tokens {verdict}{which}")
+        if self.rescued:
+            lines.append(f"window: {_several(self.rescued, 'call')} would not have fitted without ctxplan")
         return lines
 
     def _warnings(self) -> list[str]:
