@@ -23,9 +23,10 @@ def named(command, id):
     return Turn(calls=[ToolCall("bash", {"command": command}, id)])
 
 
-def test_a_pinned_result_outlasts_every_epoch(desk, protocol):
+@pytest.mark.parametrize("name", ["call_spec", source("spec")], ids=["by id", "by text"])
+def test_a_pinned_result_outlasts_every_epoch(desk, protocol, name):
     session = desk.planner(models=SMALL).session()
-    session.pin("call_spec")
+    session.pin(name)
     desk.script(named("cat spec.py", "call_spec"), *reading(9))
     desk.agent(session, protocol).ask()
     assert "59 + len('spec')" in desk.prompts[-1].text and "59 + len('part0')" not in desk.prompts[-1].text

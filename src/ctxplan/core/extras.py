@@ -31,7 +31,7 @@ class Extras(Struct, frozen=True):
     """The ids of those blocks after which a cache marker is wanted."""
     spills: tuple[Artifact, ...] = ()
     pinned: frozenset[str] = frozenset()
-    """The ids of calls whose results must stay."""
+    """The block ids of the results that must stay."""
     finished: frozenset[str] = frozenset()
     """The block ids of the results of finished tasks."""
     summaries: tuple[Summary, ...] = ()

@@ -105,8 +105,9 @@ class Conversation:
             for id, each in memory.held.items()
             if id in latched and each.version == versions[id] and each.piece.spec == specs[id]
         }
+        pinned = memory.pins_in(catalog) if catalog else frozenset()
         profile = find_profile(model, registry.settings.models, upstream)
-        room = make_room(catalog, profile, registry.settings.pressure, registry.budget, memory.pinned)
+        room = make_room(catalog, profile, registry.settings.pressure, registry.budget, pinned)
         plan = make_plan(model, list(specs.values()), room, set(latched), {id: p.tokens for id, p in held.items()})
         batch = self._batch(catalog, memory)
         if catalog and registry.summariser and batch and batch.rounds:
@@ -119,7 +120,7 @@ class Conversation:
         summariser, settings = self.registry.summariser, self.registry.settings
         if not (summariser and catalog and self.summarises) or catalog.request.remote or settings.mode is Mode.OFF:
             return None
-        pinned = replace(catalog, request=replace(catalog.request, extras=Extras(pinned=memory.pinned)))
+        pinned = replace(catalog, request=replace(catalog.request, extras=Extras(pinned=memory.pins_in(catalog))))
         return due(summariser, pinned, memory.settled, memory.finished, settings)
 
     def _bill(self, row: LedgerRow) -> None:

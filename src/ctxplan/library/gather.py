@@ -53,7 +53,7 @@ class Gathering:
         pieces = [sent.get(step.spec.id) or _unsent(step, fetched, summary) for step in self.plan.steps]
         extras = replace(
             compile_sources(pieces, {id: each.ms for id, each in fetched.items()}, catalog.request.remote),
-            pinned=memory.pinned,
+            pinned=memory.pins_in(catalog),
             finished=memory.finished,
             summaries=memory.summaries,
             invalidated=memory.changed,

@@ -101,7 +101,7 @@ def make_room(
 def _fixed(catalog: Catalog, pinned: frozenset[str]) -> int:
     observed = {result.id for round in catalog.rounds for result in round.results}
     said = [b for b in catalog.history if b.role in (Role.USER, Role.SYSTEM) and b.id not in observed]
-    return total([*catalog.request.head, *said, *(b for b in catalog.history if b.call_id in pinned)])
+    return total([*catalog.request.head, *said, *(b for b in catalog.history if b.id in pinned)])
 
 
 def make_plan(model: str, specs: Sequence[Spec], room: Room, latched: Set[str], held: Mapping[str, int]) -> Plan:

@@ -94,8 +94,8 @@ class Session:
         self._conversation.latches.invalidate(registry.with_dependents(ids).intersection(own))
 
     def pin(self, *ids: str) -> None:
-        """Keep these whole and in view: tool results by their call's id, or sources."""
-        self._conversation.update(lambda memory: replace(memory, pinned=memory.pinned.union(ids)))
+        """Keep these whole and in view: sources by their id, and tool results by their call's id or their text."""
+        self._conversation.update(lambda memory: replace(memory, pinned=memory.pinned.union(filter(None, ids))))
 
     def unpin(self, *ids: str) -> None:
         self._conversation.update(lambda memory: replace(memory, pinned=memory.pinned.difference(ids)))

@@ -17,7 +17,7 @@ from ctxplan.optimize.stabilise import with_note
 def show_pinned(draft: Draft) -> Change | Skip:
     """A result that was shortened before it was pinned comes back at the end, which leaves the cache alone."""
     pinned = draft.catalog.request.extras.pinned
-    results = [each for each in results_of(draft, slice(None)) if each.block.call_id in pinned] if pinned else []
+    results = [each for each in results_of(draft, slice(None)) if each.block.id in pinned] if pinned else []
     texts = [
         label(f"pinned:{ref}", "tool verified", f"{subject(result.facts)}\n{result.block.text}")
         for result in results
