@@ -18,6 +18,9 @@ check: .venv/dev
 e2e: .venv/dev
 	e2e/run $(ONLY)
 
+bench: .venv/base
+	$(BIN)/python -m bench $(or $(CORPUS),$(error give the corpus: make bench CORPUS=path))
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 

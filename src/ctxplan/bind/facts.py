@@ -81,11 +81,11 @@ def said(round: Round) -> str:
 
 
 def origin(round: Round, result: Block) -> Origin:
-    tool, values = _call_of(round, result)
+    tool, values = call_of(round, result)
     return Origin(tool, "\n".join(values))
 
 
-def _call_of(round: Round, result: Block) -> tuple[str, list[str]]:
+def call_of(round: Round, result: Block) -> tuple[str, list[str]]:
     call = next((block for block in round.action if block.role is Role.CALL and block.call_id == result.call_id), None)
     return (call.name, [value for _, value in arguments(call)]) if call else ("", [said(round)])
 
@@ -96,7 +96,7 @@ def examine(round: Round, rules: Protect) -> RoundFacts:
 
 
 def _examine_result(round: Round, result: Block, rules: Protect) -> ResultFacts:
-    tool, values = _call_of(round, result)
+    tool, values = call_of(round, result)
     written, text = "\n".join(values), readable(result.text)
     command = written if tool else _command(written)
     return ResultFacts(

@@ -39,11 +39,15 @@ def protection(result: Block, tool: str, arguments: Sequence[str], rules: Protec
         return "the user's instructions"
     if _DENIAL.search(result.text, 0, 400):
         return "a permission denial"
-    if any(fnmatchcase(tool, pattern) for pattern in rules.tools):
+    if matches(tool, (), rules.tools, ()):
         return "protect.tools"
-    if any(_matches(path, pattern) for pattern in rules.paths for path in _paths(arguments)):
-        return "protect.paths"
-    return ""
+    return "protect.paths" if matches(tool, arguments, (), rules.paths) else ""
+
+
+def matches(tool: str, arguments: Sequence[str], tools: Sequence[str], paths: Sequence[str]) -> bool:
+    """Whether a call is of one of these tools, or names one of these paths."""
+    named = any(fnmatchcase(tool, pattern) for pattern in tools)
+    return named or any(_matches(path, pattern) for pattern in paths for path in _paths(arguments))
 
 
 def _paths(arguments: Sequence[str]) -> Iterator[str]:

@@ -13,7 +13,7 @@ from ctxplan.core.blocks import Block, Role, total
 from ctxplan.core.catalog import Catalog, Round
 from ctxplan.core.memo import Memo
 
-_BRIEF = 400  # characters; a shorter message is taken for a follow-up
+_BRIEF = 300  # characters; a shorter message is taken for a follow-up
 _PROBATION = 3  # replies that must leave a task alone before it counts as finished
 _LOOK_BACK = 4  # rounds that a request may be ahead of the last one that was followed
 

@@ -13,6 +13,7 @@ from ctxplan.optimize.clearing import clear_on_server
 from ctxplan.optimize.draft import Change, Draft, Rule
 from ctxplan.optimize.epochs import evict_by_price
 from ctxplan.optimize.first_send import point_at_removed, reduce_new_results
+from ctxplan.optimize.lifetimes import choose_lifetime
 from ctxplan.optimize.markers import cached_end, client_markers, place_markers
 from ctxplan.optimize.pressure import (
     compact_history,
@@ -40,8 +41,11 @@ RULES: tuple[Rule, ...] = (
     report_strain,
     point_at_removed,  # after every rule that removes
     append_note,  # after folding, which takes old notes with it
-    place_markers,  # last, when every block has its place
+    place_markers,  # when every block has its place
+    choose_lifetime,
 )
+STABLE: tuple[Rule, ...] = (arrange_tools, move_volatile_lines, append_note, place_markers, choose_lifetime)
+"""The rules that remove nothing."""
 REPLAY: tuple[Rule, ...] = (append_note, place_markers)
 """All that the layout in force needs in order to be sent again."""
 

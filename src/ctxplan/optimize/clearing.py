@@ -12,7 +12,7 @@ from ctxplan.optimize import digests
 from ctxplan.optimize.candidates import Candidate, candidates, is_gone
 from ctxplan.optimize.costs import Costs, costs_of
 from ctxplan.optimize.draft import Change, Draft, Skip
-from ctxplan.optimize.epochs import KEEP, LEAST_SAVED, price
+from ctxplan.optimize.epochs import KEEP, LEAST_SAVED, price, why_no_review
 from ctxplan.optimize.stabilise import with_note
 from ctxplan.optimize.view import view_after
 from ctxplan.plan.render import CLEARED_TOKENS
@@ -30,6 +30,8 @@ def clear_on_server(draft: Draft) -> Change | Skip:
         return Skip("the model could not restore")
     if not draft.allows(Feature.CLEARING) or draft.catalog.request.remote:
         return Skip("the provider's clearing is not ours to use here")
+    if why := why_no_review(draft):
+        return Skip(why)
     costs = costs_of(draft)
     oldest = _clearable(draft, costs)
     values = list(accumulate(candidate.value(costs) for candidate in oldest))

@@ -4,20 +4,26 @@ from msgspec import Struct
 
 from ctxplan.core.cache import entry_before
 from ctxplan.optimize.draft import Draft
-from ctxplan.optimize.modes import APPETITES
+from ctxplan.optimize.modes import appetite
 
 RESTORE_CALL = 60  # tokens that the model writes to fetch something back
 RESTORED_STAY = 15  # calls for which that then stays in the prompt
+USUAL_RESTORES = 0.015  # for each call, as the fitted weights would have it
+_EVIDENCE = 3  # restores after which a conversation's own rate counts as much as the usual one
+_MOST_WARY = 4
 
 
 class Costs(Struct, frozen=True):
     read: float
     write: float
+    long_write: float
     output: float
     """Prices for one estimated token."""
     calls_left: int
     extra_call: float
     """One more model call to fetch something back, with the mode's penalty for having needed it."""
+    wariness: float
+    """How much likelier than usual this conversation has shown itself to need what leaves."""
 
     def keeping(self, tokens: float, calls: float) -> float:
         """To write tokens now, and read them on later calls."""
@@ -25,17 +31,31 @@ class Costs(Struct, frozen=True):
 
     def miss(self, tokens: int) -> float:
         """To find that a removed block of this size is needed after all."""
-        return self.extra_call + self.keeping(tokens, RESTORED_STAY)
+        return self.wariness * (self.extra_call + self.keeping(tokens, RESTORED_STAY))
 
 
 def costs_of(draft: Draft) -> Costs:
-    profile, unit = draft.snapshot.profile, draft.plan.token_scale / 1e6
-    if 0 < profile.step_at < draft.tokens:
-        unit *= profile.step_input
-    read, output = profile.read_price * unit, profile.output_price * unit
-    penalty = APPETITES[draft.snapshot.settings.mode].miss_penalty * read
-    extra_call = draft.rendered.tokens * read + RESTORE_CALL * output + penalty
-    return Costs(read, profile.write_price * unit, output, draft.plan.calls_left, extra_call)
+    profile = draft.snapshot.profile
+    unit = draft.plan.token_scale / 1e6 * (profile.step_input if 0 < profile.step_at < draft.tokens else 1)
+    read, output, long_write = (n * unit for n in (profile.read_price, profile.output_price, profile.long_write_price))
+    asked = max([block.marker for block in draft.catalog.request.history[-3:]], default=0)
+    write = long_write if asked > profile.lifetime else profile.write_price * unit
+    extra_call = (draft.rendered.tokens + appetite(draft.snapshot).miss_penalty) * read + RESTORE_CALL * output
+    return Costs(read, write, long_write, output, draft.plan.calls_left, extra_call, _wariness(draft))
+
+
+def _wariness(draft: Draft) -> float:
+    """It rises with each restore, and sinks back without them. It never falls below 1: a model may not notice a gap."""
+    restores = sum([known.restored for facts in draft.facts for known in facts.results])
+    return min(_MOST_WARY, max(1, (restores + _EVIDENCE) / (USUAL_RESTORES * len(draft.facts) + _EVIDENCE)))
+
+
+def step_surcharge(draft: Draft, saved: int) -> float:
+    """What each call would no longer pay on all that stays, if the prompt got back under a long-context price step."""
+    profile, stays = draft.snapshot.profile, (draft.rendered.tokens - saved) * draft.plan.token_scale
+    if not stays < 0.9 * profile.step_at < profile.step_at < draft.tokens:  # just under it would soon be over again
+        return 0.0
+    return stays * profile.read_price * (profile.step_input - 1) / 1e6
 
 
 def rewritten(draft: Draft, place: int) -> int:
@@ -52,7 +72,3 @@ def rewrite_cost(draft: Draft, costs: Costs, place: int, keeps_thinking: bool = 
 
 def dollars(amount: float) -> str:
     return f"${amount:.2f}" if abs(amount) >= 0.1 else f"${amount:.4f}"
-
-
-def thousands(tokens: float) -> str:
-    return f"{tokens / 1000:.0f}k" if tokens >= 9500 else f"{tokens / 1000:.1f}k"

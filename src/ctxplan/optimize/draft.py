@@ -72,6 +72,10 @@ class Draft:
     def has_restore(self) -> bool:
         return self.layout.restore_tool or bool(self.catalog.client_restores)
 
+    def size(self, estimate: float) -> str:
+        """For a reader, in the provider's tokens."""
+        return thousands(estimate * self.plan.token_scale)
+
     def allows(self, feature: Feature) -> bool:
         return feature in self.catalog.request.features and feature not in self.snapshot.statistics.refused
 
@@ -107,6 +111,10 @@ Rule = Callable[[Draft], Change | Skip]
 def subject(facts: ResultFacts, width: int = 48) -> str:
     """A call in a few words."""
     return f"{facts.tool or 'action'}: {clip(facts.brief, width)}"
+
+
+def thousands(tokens: float) -> str:
+    return f"{tokens / 1000:.0f}k" if tokens >= 9500 else f"{tokens / 1000:.1f}k"
 
 
 def clip(text: str, width: int) -> str:

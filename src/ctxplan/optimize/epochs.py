@@ -7,18 +7,20 @@ from msgspec import Struct
 
 from ctxplan.core.blocks import Role
 from ctxplan.optimize.candidates import Candidate, candidates
-from ctxplan.optimize.costs import Costs, costs_of, dollars, rewrite_cost, thousands
-from ctxplan.optimize.draft import Change, Draft, Skip
+from ctxplan.optimize.costs import Costs, costs_of, dollars, rewrite_cost, step_surcharge
+from ctxplan.optimize.draft import Change, Draft, Skip, thousands
 from ctxplan.optimize.removal import remove
 
-KEEP = 3  # the newest rounds, which no price touches
+KEEP = 2  # the newest rounds, which no price touches
 LEAST_SAVED = 400  # tokens; below this an epoch is not worth its noise
-PATIENCE = 1.5
+PATIENCE = 1.5  # the rent to pay before a rewrite, as a multiple of its price
+REVIEW = 3  # calls between two looks at a warm cache; more often gains nothing, and adds to the wait
 
 
 class Epoch(Struct, frozen=True):
     chosen: Sequence[Candidate]
     saved: int
+    """In the provider's tokens."""
     cost: float
     """What this call pays on top, for rewriting what stays."""
     rent: float
@@ -47,9 +49,19 @@ class Epoch(Struct, frozen=True):
 def price(draft: Draft, costs: Costs, chosen: Sequence[Candidate], keeps_thinking: bool = False) -> Epoch:
     saved = sum(candidate.saved for candidate in chosen)
     cost = rewrite_cost(draft, costs, chosen[0].place if draft.has_restore else 0, keeps_thinking) - saved * costs.write
-    paid = sum(candidate.saved * candidate.idle for candidate in chosen) * costs.read
-    gain = saved * costs.read * costs.calls_left - cost - sum(candidate.risk for candidate in chosen)
-    return Epoch(chosen, saved, cost, saved * costs.read, paid, gain)
+    surcharge = step_surcharge(draft, saved)  # waiting would only add to it, so it counts as paid
+    rent = saved * costs.read + surcharge
+    paid = sum(candidate.saved * candidate.idle for candidate in chosen) * costs.read + surcharge * costs.calls_left
+    gain = rent * costs.calls_left - cost - sum(candidate.risk for candidate in chosen)
+    return Epoch(chosen, round(saved * draft.plan.token_scale), cost, rent, paid, gain)
+
+
+def why_no_review(draft: Draft) -> str:
+    """A cache that is cold or broken is a free moment, and so is always looked at."""
+    last, sent = draft.snapshot.previous, draft.snapshot.layout
+    warm = draft.entries[-1] >= len(sent.head) + len(sent.history)
+    wait = -last.step % REVIEW if last and warm and not _between_tasks(draft) else 0
+    return f"the cache is warm, and is looked at every {REVIEW} calls" if wait else ""
 
 
 def evict_by_price(draft: Draft) -> Change | Skip:
@@ -61,6 +73,8 @@ def evict_by_price(draft: Draft) -> Change | Skip:
         )
     if draft.thinking and not _between_tasks(draft):
         return Skip("signed thinking is bound to the history, and a task is under way")
+    if why := why_no_review(draft):
+        return Skip(why)
     costs = costs_of(draft)
     chosen = _from_best_cut(draft, costs, _worth_removing(draft, costs))
     if sum(candidate.saved for candidate in chosen) < LEAST_SAVED:

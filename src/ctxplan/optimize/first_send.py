@@ -13,9 +13,9 @@ from ctxplan.core.catalog import Round
 from ctxplan.core.layout import Action, Rendering
 from ctxplan.core.trace import Decision
 from ctxplan.optimize import digests
-from ctxplan.optimize.costs import costs_of, dollars, rewrite_cost, thousands
+from ctxplan.optimize.costs import costs_of, dollars, rewrite_cost
 from ctxplan.optimize.draft import Change, Draft, Skip, subject
-from ctxplan.optimize.modes import APPETITES
+from ctxplan.optimize.modes import appetite
 from ctxplan.optimize.view import View
 from ctxplan.reducers import difference, reduce
 
@@ -57,7 +57,7 @@ def reduce_new_results(draft: Draft) -> Change | Skip:
     """Send a preview of each large new result, or its difference from one that is still in view."""
     if why := draft.no_restore_route() or ("" if draft.catalog.request.can_call else "tool_choice rules out a restore"):
         return Skip(why)
-    appetite, layout = APPETITES[draft.snapshot.settings.mode], draft.layout
+    layout = draft.layout
     decisions, artifacts, reasons = [], [], []
     for result in unsent(draft):
         earlier = _earlier_like(draft, result)
@@ -66,7 +66,7 @@ def reduce_new_results(draft: Draft) -> Change | Skip:
         if why := why_whole(result):
             reasons.append(why)
         elif shorter := _against(draft, result, in_view) or (
-            None if repeated and removed_ref(draft, repeated[-1]) else _preview(draft, result, appetite.reduce_above)
+            None if repeated and removed_ref(draft, repeated[-1]) else _preview(draft, result)
         ):
             (kind, text), artifact = shorter, draft.artifact(result.block, result.facts)
             rendering = Rendering(Action.REDUCE, "reduce_new_results", text, artifact.ref)
@@ -81,7 +81,7 @@ def reduce_new_results(draft: Draft) -> Change | Skip:
         return Skip("; ".join(dict.fromkeys(reasons)) or "no new result")
     saved = sum(decision.before - decision.after for decision in decisions)
     return _why_not_declare(draft, saved) or Change(
-        layout, f"{thousands(saved)} tokens never sent", tuple(decisions), tuple(artifacts)
+        layout, f"{draft.size(saved)} tokens never sent", tuple(decisions), tuple(artifacts)
     )
 
 
@@ -115,15 +115,16 @@ def _against(draft: Draft, result: Result, earlier: Result | None) -> tuple[str,
     return "repeat", _with_reminders(preview.render(notice), result.block)
 
 
-def _preview(draft: Draft, result: Result, smallest: int) -> tuple[str, str] | None:
-    block, budget = result.block, APPETITES[draft.snapshot.settings.mode].preview
+def _preview(draft: Draft, result: Result) -> tuple[str, str] | None:
+    block, costs, sizes = result.block, costs_of(draft), appetite(draft.snapshot)
+    smallest, budget = sizes.reduce_above * costs.wariness, sizes.preview
     shrink = min(1.0, draft.plan.window / 16 / smallest)  # a small window cannot afford the usual sizes
     if block.tokens < smallest * shrink:
         return None
     preview = reduce(block.text, origin(result.round, block), round(budget * shrink))
     if preview is None:
         return None
-    view, standing = View(draft, costs_of(draft), set(names(preview.body))), draft.uses.of(result.round, result.index)
+    view, standing = View(draft, costs, set(names(preview.body))), draft.uses.of(result.round, result.index)
     omitted = view.keep_names(result.facts.names, replace(standing, tokens=min(block.tokens, round(4 * budget * shrink))))
     notice = digests.preview_notice(result.facts, draft.artifact(block, result.facts).ref, draft.tool, omitted)
     text = _with_reminders(preview.render(notice), block)

@@ -34,6 +34,12 @@ def cached_end(draft: Draft) -> int:
     return draft.rendered.note_at if passing_note(draft) else len(draft.rendered.blocks)
 
 
+def long_entry(draft: Draft) -> int:
+    """The longest prefix that is cached for the long lifetime."""
+    short, markers = draft.snapshot.profile.lifetime, draft.snapshot.layout.markers
+    return max((each.end for each in markers if each.lifetime > short and each.end in draft.entries), default=0)
+
+
 def place_markers(draft: Draft) -> Change | Skip:
     profile = draft.snapshot.profile
     if not (profile.uses_markers and draft.allows(Feature.MARKERS)):
@@ -59,6 +65,7 @@ def _wanted(draft: Draft) -> Iterator[int]:
         yield end
     if end - hit > LOOK_BACK:
         yield hit
+    yield long_entry(draft)
     if marked := catalog.request.extras.marked:
         blocks = enumerate(draft.rendered.blocks, 1)
         yield from (at for at, block in blocks if block.id in marked and _markable(draft, at) == at)

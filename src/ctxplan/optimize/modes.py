@@ -1,8 +1,10 @@
 """What each mode is willing to risk."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxplan.core.settings import Mode
+from ctxplan.core.snapshot import Snapshot
 
 
 class Appetite(Struct, frozen=True):
@@ -22,3 +24,11 @@ APPETITES = {
     Mode.BALANCED: Appetite(reduce_above=2000, preview=700, miss_penalty=460_000),
     Mode.AGGRESSIVE: Appetite(reduce_above=1200, preview=450, miss_penalty=170_000),
 }
+
+
+def appetite(snapshot: Snapshot) -> Appetite:
+    """Bound thinking makes eviction dear, so there more must be done at the first send, while it is free."""
+    usual = APPETITES.get(snapshot.settings.mode, APPETITES[Mode.BALANCED])
+    if not snapshot.profile.binds_thinking:
+        return usual
+    return replace(usual, reduce_above=usual.reduce_above // 2, preview=usual.preview * 3 // 4)

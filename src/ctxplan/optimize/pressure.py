@@ -12,8 +12,8 @@ from ctxplan.core.plan import Tier
 from ctxplan.core.tokens import estimate
 from ctxplan.core.trace import Decision
 from ctxplan.optimize.candidates import Candidate, candidates, is_gone
-from ctxplan.optimize.costs import costs_of, thousands
-from ctxplan.optimize.draft import Change, Draft, Skip
+from ctxplan.optimize.costs import costs_of
+from ctxplan.optimize.draft import Change, Draft, Skip, thousands
 from ctxplan.optimize.first_send import results_of
 from ctxplan.optimize.removal import remove
 from ctxplan.reducers import readable
@@ -66,7 +66,7 @@ def trim_schemas(draft: Draft) -> Change | Skip:
     if not (free or saved >= excess(draft) or draft.plan.tier >= Tier.COMPACT_HISTORY) or not (
         free or _worth_an_epoch(draft, saved) or _desperate(draft)
     ):
-        return Skip(f"it rewrites the whole prompt for {thousands(saved)} tokens, so it waits for an epoch")
+        return Skip(f"it rewrites the whole prompt for {draft.size(saved)} tokens, so it waits for an epoch")
     renderings = draft.layout.renderings | {id: rendering for id, rendering, _, _ in trims}
     layout = replace(draft.layout, renderings=renderings, epoch=draft.layout.epoch + 1)
     decisions, artifacts = tuple(trim[2] for trim in trims), tuple(trim[3] for trim in trims)
@@ -92,7 +92,7 @@ def compact_history(draft: Draft) -> Change | Skip:
     chosen = _enough(offered, round(1.1 * excess(draft)))  # digests can come out larger than was estimated
     if not _worth_an_epoch(draft, sum(each.saved for each in chosen)):
         return Skip("too little is left that may be removed")
-    return remove(draft, chosen, "compact_history", f"{thousands(excess(draft))} tokens above the low-water mark")
+    return remove(draft, chosen, "compact_history", f"{draft.size(excess(draft))} tokens above the low-water mark")
 
 
 def _enough(offered: Iterable[Candidate], wanted: int) -> list[Candidate]:

@@ -11,7 +11,7 @@ from ctxplan.core.layout import Fold
 from ctxplan.core.tokens import estimate
 from ctxplan.core.trace import Decision
 from ctxplan.optimize import digests
-from ctxplan.optimize.costs import costs_of, rewrite_cost, thousands
+from ctxplan.optimize.costs import costs_of, rewrite_cost
 from ctxplan.optimize.draft import Change, Draft, Skip
 from ctxplan.optimize.view import view_after
 
@@ -38,7 +38,7 @@ def close_tasks(draft: Draft) -> Change | Skip:
         sizes = estimate(record), estimate(line)
         decisions.append(Decision("close_tasks", "fold", artifact.source, *sizes, ref=artifact.ref))
         artifacts.append(artifact)
-    saved = thousands(sum(decision.before - decision.after for decision in decisions))
+    saved = draft.size(sum(decision.before - decision.after for decision in decisions))
     layout = replace(draft.layout, folds=folds)
     return Change(layout, f"{saved} tokens of digest left with finished tasks", tuple(decisions), tuple(artifacts))
 
