@@ -1,83 +1,119 @@
 """Opens the database, and brings its schema up to date."""
 
-import os
-import sqlite3
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
 from ctxplan.core.errors import StoreError
-from ctxplan.store.schema import REVISION, metadata
+from ctxplan.store import schema
+from ctxplan.store.backends import no_store, open_backend
+from ctxplan.store.sql import Session
 
 _version = sa.Table("alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
+_tenants = sa.select(schema.tenants.c.tenant).order_by(schema.tenants.c.tenant)
 
 
 class Database:
-    def __init__(self, location: str) -> None:
-        self.location = location
-        # SQLite has one writer, and makes the others poll. A lock lets our own threads queue instead.
-        self._writer = threading.Lock()
-        path = Path(location).expanduser()
-        with self._errors("open"):
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))  # SQLite gives its journals the same mode
-        self._engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(path)),
-            connect_args={"timeout": 10},
-            hide_parameters=True,
-            max_overflow=-1,
-            pool_use_lifo=True,
-        )
-        sa.event.listen(self._engine, "connect", _configure)
-        self._upgrade()
+    """A SQLite file, or a PostgreSQL database by its URL. Any number of threads and processes can share it."""
+
+    def __init__(self, location: str, create: bool = True) -> None:
+        self._backend = open_backend(location, create)
+        self._engine, self.location = self._backend.engine, self._backend.location
+        self._failures = (sa.exc.SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error)
+        try:
+            self._upgrade(create)
+        except BaseException:
+            self.close()
+            raise
 
     @contextmanager
-    def reading(self) -> Iterator[sa.Connection]:
-        with self._errors("read"), self._engine.connect() as connection:
-            yield connection
+    def reading(self, tenant: str | None = None) -> Iterator[Session]:
+        with self._cursor("read") as cursor:
+            yield Session(cursor, self._engine.dialect, tenant)
 
     @contextmanager
-    def writing(self) -> Iterator[sa.Connection]:
-        with self._errors("write"), self._writer, self._engine.begin() as connection:
-            yield connection
+    def writing(self, tenant: str | None = None, exclusive: bool = False) -> Iterator[Session]:
+        """One transaction. An `exclusive` one runs beside no other of that tenant."""
+        with self._backend.queue, self._cursor("write") as cursor:
+            self._backend.begin(cursor, tenant or "", exclusive)
+            yield Session(cursor, self._engine.dialect, tenant)
+            cursor.execute("COMMIT")
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Session]:
+        """Reads that all see one moment."""
+        with self._cursor("read") as cursor:
+            cursor.execute(self._backend.BEGIN_SNAPSHOT)
+            yield Session(cursor, self._engine.dialect, None)
+            cursor.execute("COMMIT")
+
+    def continue_numbering(self, session: Session, table: sa.Table, newest: int) -> None:
+        """After rows were added with their own ids. SQLite notices by itself."""
+        if newest and self._engine.dialect.name == "postgresql":
+            session.run(sa.select(sa.func.setval(sa.func.pg_get_serial_sequence(table.name, "id"), newest)))
+
+    def tenants(self) -> list[str]:
+        with self.reading() as session:
+            return session.column(_tenants)
+
+    def may_exceed(self, size: float) -> bool:
+        with self._cursor("read") as cursor:
+            return self._backend.size(cursor) > size
+
+    def wipe(self) -> None:
+        """Remove from the database's files what deleted rows have left behind."""
+        with self._backend.queue, self._cursor("wipe deleted text from") as cursor:
+            self._backend.wipe(cursor)
 
     def close(self) -> None:
         self._engine.dispose()
 
     @contextmanager
+    def _cursor(self, verb: str) -> Iterator[Any]:
+        with self._errors(verb):
+            connection: Any = self._engine.raw_connection()
+            try:
+                yield connection.cursor()
+            except BaseException:
+                connection.invalidate()  # which ends any transaction, whatever state the connection is in
+                raise
+            connection.close()
+
+    @contextmanager
     def _errors(self, verb: str) -> Iterator[None]:
         try:
             yield
-        except (sa.exc.SQLAlchemyError, sqlite3.Error, OSError) as error:
-            cause = getattr(error, "orig", None) or getattr(error, "strerror", None) or error
+        except self._failures as error:
+            cause = str(getattr(error, "orig", None) or error).partition("\n")[0]  # later lines may quote a row
             raise StoreError(f"cannot {verb} the store {self.location}: {cause}") from error
 
-    def _upgrade(self) -> None:
+    def _upgrade(self, create: bool) -> None:
         with self._errors("open"), self._engine.connect() as connection:
-            if _revision(connection) == REVISION:
-                return
-            connection.exec_driver_sql("BEGIN IMMEDIATE")  # another process may be starting too
-            found = _revision(connection)
-            if found is None and sa.inspect(connection).get_table_names():
-                raise StoreError(f"{self.location} is a database, but not a ctxplan store")
-            if found is None:
-                _create(connection)
-            elif found > REVISION:
-                raise StoreError(
-                    f"the store {self.location} is from a newer ctxplan (format {found}): upgrade to open it"
-                )
-            elif found < REVISION:
-                migrate(connection)
-            connection.commit()
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            cursor = connection.connection.cursor()
+            if _revision(connection) != schema.REVISION:
+                self._backend.begin(cursor, "", exclusive=True)  # another process may be starting too
+                try:
+                    self._bring_up(connection, create)
+                except BaseException:
+                    connection.invalidate()
+                    raise
+                cursor.execute("COMMIT")
+            self._backend.adopt(cursor)
 
-
-def _configure(connection: sqlite3.Connection, _: object) -> None:
-    # A commit survives the process being killed. A power cut may lose the last few, and never corrupts.
-    connection.execute("PRAGMA synchronous = NORMAL")
+    def _bring_up(self, connection: sa.Connection, create: bool) -> None:
+        found = _revision(connection)
+        if found is None and not sa.inspect(connection).get_table_names():
+            if not create:
+                raise no_store(self.location)
+            _create(connection)
+        elif found is None or not (len(found) == len(schema.REVISION) and found.isdigit()):
+            raise StoreError(f"{self.location} is a database, but not a ctxplan store")
+        elif found > schema.REVISION:
+            raise StoreError(f"the store {self.location} is from a newer ctxplan (format {found}): upgrade to open it")
+        elif found < schema.REVISION:
+            migrate(connection)
 
 
 def _revision(connection: sa.Connection) -> str | None:
@@ -86,9 +122,9 @@ def _revision(connection: sa.Connection) -> str | None:
 
 def _create(connection: sa.Connection) -> None:
     """A new store skips Alembic, whose import alone would add a quarter of a second to starting up."""
-    metadata.create_all(connection)
+    schema.metadata.create_all(connection, checkfirst=False)
     _version.create(connection)
-    connection.execute(_version.insert().values(version_num=REVISION))
+    connection.execute(_version.insert().values(version_num=schema.REVISION))
 
 
 def migrate(connection: sa.Connection) -> None:

@@ -40,6 +40,8 @@ class Call(Struct, frozen=True):
     splice: Splice | None = None
     id: int = 0
     kept: Kept | None = None
+    purged: frozenset[str] = frozenset()
+    """`Store.purged()` when the request arrived. What is purged later is scrubbed from all that the call writes."""
 
 
 class Predecessor(Struct, frozen=True):
@@ -51,6 +53,8 @@ class Predecessor(Struct, frozen=True):
     reply: str | None
     splice: Splice | None
     kept: Kept | None
+    purged: bool = False
+    """A purge has run since, and may have rewritten its layout."""
 
 
 class Outcome(Struct, frozen=True):
@@ -58,3 +62,13 @@ class Outcome(Struct, frozen=True):
 
     outcome: str
     corrections: tuple[str, ...]
+
+
+class Event(Struct, frozen=True):
+    """A line of the audit log."""
+
+    time: float
+    action: str
+    subject: str
+    actor: str
+    detail: str

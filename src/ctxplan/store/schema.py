@@ -1,6 +1,8 @@
 """The tables. A change here needs a migration, and a new `REVISION`."""
 
-from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, String, Table, Text
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, LargeBinary, MetaData, String, Table, Text, text
+
+from ctxplan.store.scope import Owned
 
 REVISION = "0001"
 
@@ -12,27 +14,69 @@ def _tenant(primary_key: bool = False) -> Column[str]:
     return Column("tenant", String, nullable=False, primary_key=primary_key)
 
 
-tenants = Table("tenants", metadata, _tenant(primary_key=True), Column("secret", LargeBinary, nullable=False))
+def _sparse(name: str, column: str) -> Index:
+    present = text(f"{column} IS NOT NULL")
+    return Index(name, "tenant", column, sqlite_where=present, postgresql_where=present)
 
-artifacts = Table(
+
+# These two say who the tenants are. Every other table is `Owned`, and shows each tenant its own rows only.
+tenants = Table(
+    "tenants",
+    metadata,
+    _tenant(primary_key=True),
+    Column("secret", LargeBinary, nullable=False),
+    Column("purges", Integer, nullable=False),  # moves with each purge, so that every process drops what it remembers
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    Column("id", String, primary_key=True),
+    _tenant(),
+    Column("hash", LargeBinary, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("revoked", Double),
+)
+
+artifacts = Owned(
     "artifacts",
     metadata,
     _tenant(primary_key=True),
     Column("ref", String, primary_key=True),
-    Column("created", Double, nullable=False),
-    Column("content", LargeBinary, nullable=False),
+    Column("gone", String),  # expired or purged; there is then no content
+    Column("keep", Double),  # seconds
+    Column("expires", Double),  # at the earliest: its conversations may have gone on since
+    Column("links", Text),  # the refs that it contains or names
+    Column("checksum", BigInteger),
+    Column("content", LargeBinary),
+    _sparse("artifacts_by_expiry", "expires"),
+    _sparse("artifacts_gone", "gone"),
 )
 
-layouts = Table(
+layouts = Owned(
     "layouts",
     metadata,
     _tenant(primary_key=True),
     Column("id", String, primary_key=True),
     Column("parent", String),
+    Column("conversation", String, nullable=False),  # the first to use it
     Column("delta", LargeBinary, nullable=False),
+    Index("layouts_by_parent", "tenant", "parent"),
+    Index("layouts_by_conversation", "tenant", "conversation"),
 )
 
-calls = Table(
+# The layout that removed an artifact. Its descendants use the artifact too.
+removals = Owned(
+    "removals",
+    metadata,
+    _tenant(primary_key=True),
+    Column("layout", String, primary_key=True),
+    Column("ref", String, primary_key=True),
+    Index("removals_by_ref", "tenant", "ref", "layout"),
+)
+
+calls = Owned(
     "calls",
     metadata,
     Column("id", _Serial, primary_key=True),
@@ -41,24 +85,28 @@ calls = Table(
     Column("run_id", Text, nullable=False),
     Column("step", Integer, nullable=False),
     Column("started", Double, nullable=False),
+    Column("purges", Integer, nullable=False),  # the tenant's, when the call began
     Column("key", String),  # the hash of the client's history; null once the call has failed
     Column("depth", Integer, nullable=False),
     Column("layout", String, nullable=False),
     Column("reply", String),
     Column("thinking", String),
-    Column("splice", LargeBinary),
     Column("handle", String),  # the id by which the client can continue from the reply
-    Column("kept", LargeBinary),
     Column("progress", LargeBinary, nullable=False),
+    Column("splice", LargeBinary),
+    Column("kept", LargeBinary),
     Column("trace", LargeBinary, nullable=False),
-    Index("calls_by_key", "tenant", "key"),
-    Index("calls_by_reply", "tenant", "reply"),
-    Index("calls_by_handle", "tenant", "handle"),
-    Index("calls_by_conversation", "tenant", "conversation", "step"),
+    Index("calls_in_order", "tenant", "id"),
+    Index("calls_by_conversation", "tenant", "conversation", "step", "started"),
+    Index("calls_by_run", "tenant", "run_id", "id"),
+    Index("calls_by_layout", "tenant", "layout"),
+    _sparse("calls_by_key", "key"),
+    _sparse("calls_by_reply", "reply"),
+    _sparse("calls_by_handle", "handle"),
     sqlite_autoincrement=True,
 )
 
-ledger = Table(
+ledger = Owned(
     "ledger",
     metadata,
     Column("id", _Serial, primary_key=True),
@@ -80,10 +128,23 @@ ledger = Table(
     Column("latency_ms", Double, nullable=False),
     Column("task_outcome", String),
     Column("cost", Double),
+    Index("ledger_in_order", "tenant", "id"),
+    Index("ledger_by_run", "tenant", "run_id"),
     sqlite_autoincrement=True,
 )
 
-outcomes = Table(
+tallies = Owned(
+    "tallies",
+    metadata,
+    _tenant(primary_key=True),
+    Column("run_id", Text, primary_key=True),
+    Column("hour", Integer, primary_key=True, autoincrement=False),
+    Column("labels", String, primary_key=True),
+    Column("figures", LargeBinary, nullable=False),
+    Index("tallies_by_hour", "tenant", "hour"),
+)
+
+outcomes = Owned(
     "outcomes",
     metadata,
     Column("id", _Serial, primary_key=True),
@@ -92,13 +153,28 @@ outcomes = Table(
     Column("recorded", Double, nullable=False),
     Column("outcome", String, nullable=False),
     Column("corrections", LargeBinary, nullable=False),
+    Index("outcomes_by_run", "tenant", "run_id"),
     sqlite_autoincrement=True,
 )
 
-statistics = Table(
+statistics = Owned(
     "statistics",
     metadata,
     _tenant(primary_key=True),
     Column("subject", String, primary_key=True),
     Column("seen", LargeBinary, nullable=False),
+)
+
+audit = Owned(
+    "audit",
+    metadata,
+    Column("id", _Serial, primary_key=True),
+    _tenant(),
+    Column("time", Double, nullable=False),
+    Column("action", String, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("detail", Text, nullable=False),
+    Index("audit_in_order", "tenant", "id"),
+    sqlite_autoincrement=True,
 )

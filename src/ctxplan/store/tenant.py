@@ -1,70 +1,115 @@
-"""One tenant's view of the database. Nothing else runs a query."""
+"""One tenant's view of the database."""
 
+import logging
+import re
 import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Sequence, Set
+from typing import Any
 
-import msgspec
 import sqlalchemy as sa
 from msgspec.json import encode
+from msgspec.structs import asdict
 
-from ctxplan.core.artifacts import Artifact
-from ctxplan.core.errors import NotFoundError, StoreError
-from ctxplan.core.layout import Delta, Layout, Splice, delta, rebuild
+from ctxplan.core.artifacts import Access, Artifact, Refusal
+from ctxplan.core.errors import CtxplanError, NotFoundError, RefusedError, SettingsError, StoreError
+from ctxplan.core.layout import Delta, Layout, delta, rebuild
 from ctxplan.core.memo import Memo
-from ctxplan.core.request import Kept
 from ctxplan.core.snapshot import Progress, Statistics
-from ctxplan.core.trace import LedgerRow, Trace
-from ctxplan.store import queries
+from ctxplan.core.tally import Tally
+from ctxplan.core.trace import OUTCOMES, LedgerRow
+from ctxplan.store import queries, rows
 from ctxplan.store.database import Database
-from ctxplan.store.records import Call, Commit, Outcome, Predecessor, Stored
+from ctxplan.store.records import Call, Commit, Event, Outcome, Predecessor, Stored
+from ctxplan.store.scrub import scrub_call, scrub_layout
+from ctxplan.store.sql import Row, Session
 
-T = TypeVar("T")
+DEFAULT_TENANT = "default"
+MODEL = "model"
+_NAME = re.compile(r"[A-Za-z0-9._@:-]{1,64}")
+_LARGEST = 2**63 - 1
+_layouts = Memo[Layout](capacity=300_000)  # blocks, for all tenants together
 
 
 class Store:
-    def __init__(self, database: Database, tenant: str = "") -> None:
-        self.database = database
-        self._owner = {"owner": tenant}
-        self._layouts = Memo[Layout](capacity=300_000)  # blocks; a stored layout never changes, so this is never stale
-        self.secret: bytes = self._value(queries.secret) or self._new_secret()
+    def __init__(self, database: Database, tenant: str = DEFAULT_TENANT) -> None:
+        if not _NAME.fullmatch(tenant):
+            raise SettingsError(f"a tenant's name is 1 to 64 letters, digits or any of . _ - @ :, not {tenant!r}")
+        self.database, self.tenant = database, tenant
+        self._known: tuple[int, frozenset[str]] = (0, frozenset())
+        self._instance = secrets.token_hex(8)
+        if not self._rows(queries.secret):
+            with database.writing(tenant) as session:
+                session.run(queries.add_tenant, secret=secrets.token_bytes(32))
+        self.secret: bytes = self._rows(queries.secret)[0][0]
 
-    def _new_secret(self) -> bytes:
-        with self.database.writing() as connection:
-            connection.execute(queries.add_tenant, self._owner | {"secret": secrets.token_bytes(32)})
-        return bytes(self._value(queries.secret))
+    def _rows(self, query: sa.ClauseElement, /, **values: Any) -> list[Row]:
+        with self.database.reading(self.tenant) as session:
+            return session.rows(query, **values)
 
-    def _rows(self, query: sa.Executable, **values: Any) -> Sequence[Any]:
-        with self.database.reading() as connection:
-            return connection.execute(query, self._owner | values).all()
-
-    def _value(self, query: sa.Executable, **values: Any) -> Any:
-        return next((row[0] for row in self._rows(query, **values)), None)
+    # Artifacts
 
     def artifact(self, ref: str) -> Artifact | None:
-        content = self._value(queries.artifact, ref=ref)
-        return _decode(content, Artifact) if content else None
+        """Whatever its policy, and with no line in the audit log."""
+        try:
+            return rows.to_artifact(ref, self._rows(queries.artifact, ref=ref))
+        except RefusedError:
+            return None
+
+    def restore(self, ref: str, by: str = MODEL) -> Artifact:
+        """Anyone but the model is an operator. Raises `RefusedError`. Either way it goes into the audit log."""
+        try:
+            artifact = rows.to_artifact(ref, self._rows(queries.artifact, ref=ref))
+            if artifact.access is Access.NOBODY or (artifact.access is Access.OPERATOR and by == MODEL):
+                raise RefusedError(ref, Refusal.FORBIDDEN)
+        except RefusedError as refusal:
+            self.audit("refuse", ref, by, refusal.why.value)
+            raise
+        self.audit("restore", ref, by)
+        return artifact
+
+    def put(self, artifact: Artifact, now: float) -> None:
+        """Store an original again, unless it was purged."""
+        row = rows.from_artifact(artifact, now)
+        with self.database.writing(self.tenant) as session:
+            if self._purges(session)[1].isdisjoint(artifact.parts):
+                session.run(queries.put_artifact, **row)
+
+    def purged(self) -> frozenset[str]:
+        with self.database.reading(self.tenant) as session:
+            return self._purges(session)[1]
+
+    def _purges(self, session: Session) -> tuple[int, frozenset[str]]:
+        """How far the tenant's purges have come, and their refs."""
+        known, count = self._known, session.value(queries.purges)
+        if count != known[0]:
+            known = self._known = count, frozenset(session.column(queries.purged))
+        return known
+
+    # What a request follows from
 
     def layout(self, id: str) -> Stored:
-        if layout := self._layouts.get(id):
-            return Stored(id, layout)
-        rows = self._rows(queries.lineage, id=id)
-        if not rows or rows[0].parent is not None:
+        with self.database.reading(self.tenant) as session:
+            key = self._memo_key(session.value(queries.purges), id)
+            if layout := _layouts.get(key):
+                return Stored(id, layout)
+            line = session.rows(queries.lineage, id=id)
+        if not line or line[0][0] is not None:
             raise StoreError(f"the store {self.database.location} has lost part of the layout {id}")
-        return self._remember(id, rebuild(_decode(row.delta, Delta) for row in rows))
+        return Stored(id, _remember(key, rebuild(rows.decode(step, Delta) for _, step in line)))
 
-    def _remember(self, id: str, layout: Layout) -> Stored:
-        return Stored(id, self._layouts.put(id, layout, weight=20 + len(layout.history) + len(layout.folds)))
+    def _memo_key(self, purges: int, id: str) -> str:
+        """Only a purge changes a stored layout."""
+        return f"{self._instance} {purges} {id}"
 
     def predecessor(self, keys: Sequence[str], reply: str, thinking: str) -> Predecessor | None:
         """The call with the longest of these histories, or without `keys` the one that gave this reply."""
         query = queries.call_by_key if keys else queries.call_by_reply
-        return next(map(_predecessor, self._rows(query, keys=keys, reply=reply, thinking=thinking)), None)
+        return next(map(rows.to_predecessor, self._rows(query, keys=keys, reply=reply, thinking=thinking)), None)
 
     def continued(self, handle: str) -> Predecessor | None:
         """The newest call whose reply the provider keeps, and the client knows by this id."""
-        return next(map(_predecessor, self._rows(queries.call_by_handle, handle=handle)), None)
+        return next(map(rows.to_predecessor, self._rows(queries.call_by_handle, handle=handle)), None)
 
     def went_on_otherwise(self, progress: Progress, key: str) -> bool:
         """Whether the conversation has already gone on from that call with a different request."""
@@ -73,106 +118,154 @@ class Store:
         )
 
     def statistics(self, subject: str) -> Statistics:
-        seen = self._value(queries.seen, subject=subject)
-        return _decode(seen, Statistics) if seen else Statistics()
+        with self.database.reading(self.tenant) as session:
+            return _statistics(session, subject)
+
+    # A call writes twice: before it is sent, and once it is answered
 
     def commit(self, commit: Commit, call: Call) -> tuple[Stored, int]:
         """Make a layout durable, and the call that sends it. If the id is taken, the first writer's layout wins."""
-        row = {"id": commit.id, "parent": commit.parent.id, "delta": encode(delta(commit.parent.layout, commit.layout))}
-        originals = [
-            self._owner | {"ref": artifact.ref, "created": call.progress.started, "content": encode(artifact)}
-            for artifact in commit.artifacts
-        ]
-        with self.database.writing() as connection:
-            first = connection.execute(queries.add_layout, self._owner | row).first()
-            if originals:
-                connection.execute(queries.add_artifact, originals)
-            call_id = self._put_call(connection, call)
-        return self._remember(commit.id, commit.layout) if first else self.layout(commit.id), call_id
+        parent, step = commit.parent.id, encode(delta(commit.parent.layout, commit.layout))
+        originals = {artifact.ref: rows.from_artifact(artifact, call.progress.started) for artifact in commit.artifacts}
+        with self.database.writing(self.tenant) as session:
+            purges, purged = self._purges(session)
+            recent = _since(call, purged)
+            if parent and not session.value(queries.has_layout, id=parent):  # deleted while the request was planned
+                parent, step = None, encode(delta(Layout(), commit.layout))
+            unwanted = _add_artifacts(session, commit, originals, purged, recent) | recent
+            scrubbed = scrub_layout(step, unwanted)
+            row = {"id": commit.id, "parent": parent, "conversation": call.progress.conversation, "delta": scrubbed}
+            first = session.run(queries.add_layout, **row)
+            call_id = _put_call(session, call, purges - bool(recent), unwanted)
+        if first and not unwanted:
+            return Stored(commit.id, _remember(self._memo_key(purges, commit.id), commit.layout)), call_id
+        return self.layout(commit.id), call_id
 
     def finish(
-        self, call: Call, rows: Sequence[LedgerRow], subject: str, learn: Callable[[Statistics], Statistics]
-    ) -> None:
-        with self.database.writing() as connection:
-            call_id = self._put_call(connection, call)
-            if rows:
-                entries = [self._owner | msgspec.structs.asdict(row) | {"call": call_id} for row in rows]
-                connection.execute(queries.add_ledger_row, entries)
-            seen = connection.scalar(queries.seen, self._owner | {"subject": subject})
-            learnt = learn(_decode(seen, Statistics) if seen else Statistics())
-            connection.execute(queries.set_seen, self._owner | {"subject": subject, "seen": encode(learnt)})
+        self,
+        call: Call,
+        entries: Sequence[LedgerRow],
+        subject: str,
+        learn: Callable[[Statistics], Statistics],
+        tally: Tally | None = None,
+    ) -> int:
+        """Returns the call's id."""
+        with self.database.writing(self.tenant) as session:
+            purges, purged = self._purges(session)
+            call_id = _put_call(session, call, purges, _since(call, purged))
+            named = [asdict(entry) | {"call": call_id, "run_id": rows.label(entry.run_id)} for entry in entries]
+            session.run_many(queries.add_ledger_row, named)
+            if tally:
+                _add_tally(session, tally)
+            session.run(queries.set_seen, subject=subject, seen=encode(learn(_statistics(session, subject))))
+        return call_id
 
-    def _put_call(self, connection: sa.Connection, call: Call) -> int:
-        row: dict[str, Any] = self._owner | {
-            "conversation": call.progress.conversation,
-            "run_id": call.run_id,
-            "step": call.progress.step,
-            "started": call.progress.started,
-            "key": call.key,
-            "depth": call.depth,
-            "layout": call.layout,
-            "reply": call.reply,
-            "thinking": call.thinking,
-            "splice": encode(call.splice) if call.splice else None,
-            "handle": call.kept.handle if call.kept else None,
-            "kept": encode(call.kept) if call.kept else None,
-            "progress": encode(call.progress),
-            "trace": encode(call.trace),
-        }
-        if call.id:
-            connection.execute(queries.update_call, row | {"call": call.id})
-            return call.id
-        return int(connection.execute(queries.add_call, row).inserted_primary_key[0])  # type: ignore[index]
+    # Records
 
     def call(self, id: int | None = None) -> Call:
         """That call, or the newest."""
-        rows = (
-            self._rows(queries.newest_calls, limit=1)
-            if id is None
-            else self._rows(queries.call, id=id if abs(id) < 2**63 else 0)
-        )
-        if not rows:
+        if id is None:
+            found = self._rows(queries.newest_calls, limit=1)
+        else:
+            found = self._rows(queries.call, id=id if abs(id) <= _LARGEST else 0)
+        if not found:
             raise NotFoundError(f"the store {self.database.location} has no {'calls' if id is None else f'call {id}'}")
-        return _call(rows[0])
+        return rows.to_call(found[0])
 
     def calls(self, limit: int) -> list[Call]:
         """The newest calls, oldest first."""
-        return [_call(row) for row in reversed(self._rows(queries.newest_calls, limit=limit))]
+        return [rows.to_call(row) for row in reversed(self._rows(queries.newest_calls, limit=min(limit, _LARGEST)))]
 
-    def record_outcome(self, run_id: str, outcome: str, corrections: Sequence[str] = ()) -> None:
-        row = {"run_id": run_id, "recorded": time.time(), "outcome": outcome, "corrections": encode(list(corrections))}
-        with self.database.writing() as connection:
-            marked = connection.execute(
-                queries.set_task_outcome, self._owner | {"run": run_id, "task_outcome": outcome}
-            )
-            if not marked.rowcount:
-                raise NotFoundError(f"the store {self.database.location} has no run {run_id}")
-            connection.execute(queries.add_outcome, self._owner | row)
+    def conversation(self, conversation: str) -> list[Call]:
+        return [rows.to_call(row) for row in self._rows(queries.calls_of_conversation, conversation=conversation)]
 
-    def outcome(self, run_id: str) -> Outcome | None:
-        rows = self._rows(queries.outcomes_of, run=run_id)
-        corrections = tuple(each for row in rows for each in _decode(row.corrections, list[str]))
-        return Outcome(rows[-1].outcome, corrections) if rows else None
+    def calls_of(self, run_id: str) -> list[Call]:
+        return [rows.to_call(row) for row in self._rows(queries.calls_of_run, run=rows.label(run_id))]
+
+    def version(self) -> str:
+        """Changes when a call starts or ends, an outcome arrives, or a purge runs."""
+        return ".".join(str(each or 0) for each in self._rows(queries.version)[0])
 
     def ledger(self) -> Iterator[LedgerRow]:
-        with self.database.reading() as connection:
-            for row in connection.execute(queries.ledger_rows, self._owner):
-                yield LedgerRow(*(getattr(row, name) for name in LedgerRow.__struct_fields__))
+        after = 0
+        while page := self._rows(queries.ledger_page, after=after):
+            yield from (LedgerRow(*row[1:]) for row in page)
+            after = page[-1][0]
+
+    def tallies(self, since_hour: int = 0, run_id: str | None = None) -> list[Tally]:
+        query = queries.tallies_since if run_id is None else queries.tallies_of_run
+        found = self._rows(query, hour=max(0, min(since_hour, 2**31 - 1)), run=rows.label(run_id or ""))
+        return [rows.decode(figures, Tally) for (figures,) in found]
+
+    def record_outcome(self, run_id: str, outcome: str, corrections: Sequence[str] = ()) -> None:
+        if outcome not in OUTCOMES:
+            raise CtxplanError(f"an outcome is {' or '.join(OUTCOMES)}, not {outcome[:40]!r}")
+        run, words = rows.label(run_id), encode(list(corrections))
+        with self.database.writing(self.tenant) as session:
+            if not session.run(queries.set_task_outcome, run=run, task_outcome=outcome):
+                raise NotFoundError(f"the store {self.database.location} has no run {run_id}")
+            session.run(queries.add_outcome, run_id=run, recorded=time.time(), outcome=outcome, corrections=words)
+
+    def outcome(self, run_id: str) -> Outcome | None:
+        found = rows.to_outcomes(self._rows(queries.outcomes_of_run, run=rows.label(run_id)))
+        return next(iter(found.values()), None)
+
+    def outcomes(self) -> dict[str, Outcome]:
+        return rows.to_outcomes(self._rows(queries.all_outcomes))
+
+    def audit(self, action: str, subject: str, by: str, detail: str = "") -> None:
+        """A person gets no access that cannot be logged. The model does, since its run must go on."""
+        event = Event(time.time(), action, subject[:200], by, detail)
+        try:
+            with self.database.writing(self.tenant) as session:
+                session.run(queries.add_event, **asdict(event))
+        except StoreError as error:
+            if by != MODEL:
+                raise
+            logging.getLogger("ctxplan").warning("the audit log lacks the model's %s of %s: %s", action, subject, error)
+
+    def events(self, limit: int) -> list[Event]:
+        """The newest lines of the audit log, oldest first."""
+        return [Event(*row) for row in reversed(self._rows(queries.newest_events, limit=min(limit, _LARGEST)))]
 
 
-def _predecessor(row: Any) -> Predecessor:
-    splice, kept = _decode(row.splice, Splice) if row.splice else None, _decode(row.kept, Kept) if row.kept else None
-    return Predecessor(row.key, row.layout, _decode(row.progress, Progress), row.reply, splice, kept)
+def _remember(key: str, layout: Layout) -> Layout:
+    return _layouts.put(key, layout, weight=20 + len(layout.history) + len(layout.folds))
 
 
-def _call(row: Any) -> Call:
-    progress, trace = _decode(row.progress, Progress), _decode(row.trace, Trace)
-    splice = _decode(row.splice, Splice) if row.splice else None
-    return Call(row.run_id, row.key, row.depth, row.layout, progress, trace, row.reply, row.thinking, splice, row.id)
+def _since(call: Call, purged: frozenset[str]) -> frozenset[str]:
+    return frozenset() if purged is call.purged else purged - call.purged
 
 
-def _decode(content: bytes, kind: type[T]) -> T:
-    try:
-        return msgspec.json.decode(content, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise StoreError(f"the store holds a corrupt {kind.__name__.lower()}: {error}") from error
+def _statistics(session: Session, subject: str) -> Statistics:
+    return rows.optional(session.value(queries.seen, subject=subject), Statistics) or Statistics()
+
+
+def _add_artifacts(
+    session: Session, commit: Commit, originals: dict[str, Any], purged: frozenset[str], recent: frozenset[str]
+) -> set[str]:
+    """Returns the refs of those that hold something purged, and are therefore purged in turn."""
+    tainted = {each.ref for each in commit.artifacts if not purged.isdisjoint(each.parts)}
+    tainted |= {ref for ref, row in originals.items() if recent and not recent.isdisjoint((row["links"] or "").split())}
+    refs = sorted(originals)  # in one order, so that two writers cannot deadlock
+    session.run_many(queries.add_artifact, [originals[ref] for ref in refs if ref not in tainted])
+    session.run_many(queries.bury_artifact, [{"ref": ref} for ref in refs if ref in tainted])
+    session.run_many(queries.add_removal, [{"layout": commit.id, "ref": ref} for ref in refs])
+    return tainted
+
+
+def _put_call(session: Session, call: Call, purges: int, unwanted: Set[str]) -> int:
+    row = rows.from_call(call)
+    row |= scrub_call(row, unwanted)
+    if call.id:
+        session.run(queries.update_call, call=call.id, **row)
+        return call.id
+    return int(session.value(queries.add_call, purges=purges, **row, **rows.place_of(call)))
+
+
+def _add_tally(session: Session, tally: Tally) -> None:
+    key = {"run_id": rows.label(tally.run_id), "hour": tally.hour, "labels": tally.labels}
+    if not session.run(queries.add_tally, figures=encode(tally), **key):
+        where = {f"of_{name}": value for name, value in key.items()}
+        so_far = rows.decode(session.value(queries.tally, **where), Tally)
+        session.run(queries.set_tally, figures=encode(so_far + tally), **where)

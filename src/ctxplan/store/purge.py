@@ -1,0 +1,146 @@
+"""Deletes content for good. The ledger, the tallies and the audit log hold none, and stay.
+
+A purge that is interrupted can be run again: the conversations that lead to its refs are the last thing to go.
+"""
+
+from collections.abc import Iterator, Sequence, Set
+
+from msgspec import Struct
+from sqlalchemy import ClauseElement, bindparam, or_, select
+
+from ctxplan.core.artifacts import REF
+from ctxplan.core.errors import NotFoundError
+from ctxplan.store import forget, queries, rows
+from ctxplan.store.queries import columns
+from ctxplan.store.schema import artifacts, calls, layouts, statistics, tenants
+from ctxplan.store.scope import OWNER
+from ctxplan.store.scrub import scrub_call, scrub_layout
+from ctxplan.store.sql import Row
+from ctxplan.store.tenant import Store
+
+_PAGE = 200
+
+_announce = tenants.update().where(tenants.c.tenant == OWNER).values(purges=tenants.c.purges + 1)
+_all_refs = select(artifacts.c.ref)
+_links = columns(artifacts, "ref links").where(artifacts.c.links.is_not(None))
+_stored_before = _all_refs.where(artifacts.c.expires - artifacts.c.keep < bindparam("before"))
+_conversations = select(calls.c.conversation).distinct()
+_named = _conversations.where(or_(calls.c.conversation == bindparam("name"), calls.c.run_id == bindparam("name")))
+_layouts = columns(layouts, "id delta").where(layouts.c.id > bindparam("after")).order_by(layouts.c.id).limit(_PAGE)
+_set_layout = layouts.update().where(layouts.c.id == bindparam("row"))
+_HIDDEN = ("splice", "kept", "trace")
+_call = columns(calls, "id " + " ".join(_HIDDEN))
+_calls = _call.where(calls.c.id > bindparam("after")).order_by(calls.c.id).limit(_PAGE)
+_layout_now = select(layouts.c.delta).where(layouts.c.id == bindparam("row"))
+_call_now = _call.where(calls.c.id == bindparam("row"))
+_forget_statistics = statistics.delete()
+
+
+class Purge(Struct, frozen=True):
+    """What is to be deleted. Artifacts that contain or name these are found as it runs."""
+
+    subject: str
+    refs: frozenset[str]
+    conversations: tuple[str, ...] = ()
+    statistics: bool = False
+
+
+def of_ref(store: Store, ref: str) -> Purge:
+    with store.database.reading(store.tenant) as session:
+        if not (REF.fullmatch(ref) and session.rows(queries.artifact, ref=ref)):
+            raise NotFoundError(f"the tenant {store.tenant} has no ref {ref}")
+    return Purge(ref, frozenset([ref]))
+
+
+def of_conversation(store: Store, name: str) -> Purge:
+    """By its id, or every conversation of the run with that label."""
+    with store.database.reading(store.tenant) as session:
+        if not (conversations := session.column(_named, name=rows.label(name))):
+            raise NotFoundError(f"the tenant {store.tenant} has no conversation or run {name}")
+        return Purge(f"conversation {name}", frozenset(forget.refs_of(session, conversations)), tuple(conversations))
+
+
+def of_age(store: Store, before: float, age: str) -> Purge:
+    """The conversations last active before then, and the artifacts as old that no newer one uses."""
+    with store.database.reading(store.tenant) as session:
+        old = session.column(forget.idle, before=before)
+        in_use = forget.refs_of(session, list(set(session.column(_conversations)) - set(old)))
+        refs = forget.refs_of(session, old).union(session.column(_stored_before, before=before))
+    return Purge(f"older than {age}", frozenset(refs - in_use), tuple(old))
+
+
+def of_tenant(store: Store) -> Purge:
+    with store.database.reading(store.tenant) as session:
+        refs, conversations = session.column(_all_refs), session.column(_conversations)
+    return Purge(f"tenant {store.tenant}", frozenset(refs), tuple(conversations), statistics=True)
+
+
+def purge(store: Store, what: Purge, by: str) -> int:
+    """Returns how many artifacts went. Follow it with `Database.wipe`, which clears the database's own files."""
+    database, tenant = store.database, store.tenant
+    store.audit("purge", what.subject, by, f"{len(what.refs)} artifacts, {len(what.conversations)} conversations")
+    refs = _bury(store, what.refs | _parts(store, what.refs))
+    if refs:
+        _scrub_layouts(store, refs)
+        _scrub_calls(store, refs)
+    for conversation in what.conversations:
+        with database.writing(tenant, exclusive=True) as session:
+            forget.forget(session, conversation)
+    with database.writing(tenant, exclusive=True) as session:
+        if what.statistics:
+            session.run(_forget_statistics)
+        session.run(_announce)  # again, since a process may have remembered a layout before it was scrubbed
+    return len(refs)
+
+
+def _parts(store: Store, refs: Set[str]) -> set[str]:
+    """The results within a folded round must not be stored again on their own."""
+    with store.database.reading(store.tenant) as session:
+        wholes = [ref for ref, _ in session.rows(_links) if ref in refs]
+    return {part for ref in wholes if (whole := store.artifact(ref)) for part in whole.parts}
+
+
+def _bury(store: Store, refs: Set[str]) -> set[str]:
+    """Once a ref is announced, calls in flight scrub it from what they write, so nothing slips in behind the scan."""
+    buried: set[str] = set()
+    while refs:
+        for batch in forget.batches(sorted(refs), _PAGE):
+            with store.database.writing(store.tenant, exclusive=True) as session:
+                session.run_many(queries.bury_artifact, [{"ref": ref} for ref in batch])
+                session.run(_announce)
+        buried |= refs
+        with store.database.reading(store.tenant) as session:
+            refs = {ref for ref, links in session.rows(_links) if not buried.isdisjoint(links.split())} - buried
+    return buried
+
+
+def _scan(store: Store, query: ClauseElement, after: object) -> Iterator[Row]:
+    while True:
+        with store.database.reading(store.tenant) as session:
+            page = session.rows(query, after=after)
+        if not page:
+            return
+        yield from page
+        after = page[-1][0]
+
+
+def _scrub_layouts(store: Store, refs: Set[str]) -> None:
+    """A row is read again within its transaction, since a call or another purge may have changed it."""
+    for id, seen in _scan(store, _layouts, ""):
+        if scrub_layout(seen, refs) != seen:
+            with store.database.writing(store.tenant, exclusive=True) as session:
+                for step in session.column(_layout_now, row=id):
+                    session.run(_set_layout, row=id, delta=scrub_layout(step, refs))
+
+
+def _scrub_calls(store: Store, refs: Set[str]) -> None:
+    for id, *seen in _scan(store, _calls, 0):
+        if _changes(seen, refs):
+            with store.database.writing(store.tenant, exclusive=True) as session:
+                for _, *hidden in session.rows(_call_now, row=id):
+                    if changes := _changes(hidden, refs):
+                        session.run(queries.update_call, call=id, **changes)
+
+
+def _changes(hidden: Sequence[bytes | None], refs: Set[str]) -> dict[str, bytes | None]:
+    return scrub_call(dict(zip(_HIDDEN, hidden, strict=True)), refs)

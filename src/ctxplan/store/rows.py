@@ -1,0 +1,93 @@
+"""Between records and rows."""
+
+import zlib
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.json import encode
+
+from ctxplan.core.artifacts import Artifact, Refusal
+from ctxplan.core.errors import RefusedError, StoreError
+from ctxplan.core.layout import Splice
+from ctxplan.core.request import Kept
+from ctxplan.core.snapshot import Progress
+from ctxplan.core.trace import Trace
+from ctxplan.store.records import Call, Outcome, Predecessor
+from ctxplan.store.scrub import named_in
+from ctxplan.store.sql import Row
+
+T = TypeVar("T")
+DAY = 86_400
+
+
+def decode(content: bytes, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(content, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise StoreError(f"the store holds a corrupt {kind.__name__.lower()}: {error}") from error
+
+
+def optional(content: bytes | None, kind: type[T]) -> T | None:
+    return decode(content, kind) if content else None
+
+
+def label(run_id: str) -> str:
+    """Clients choose it, and PostgreSQL cannot index a long one."""
+    return run_id[:500]
+
+
+def from_artifact(artifact: Artifact, now: float) -> dict[str, Any]:
+    content, keep = encode(artifact), artifact.keep_days * DAY
+    links = " ".join(sorted(named_in(content) - {artifact.ref})) or None
+    stored = {"keep": keep, "expires": now + keep, "links": links, "checksum": zlib.crc32(content), "content": content}
+    return {"ref": artifact.ref} | stored
+
+
+def to_artifact(ref: str, found: list[Row]) -> Artifact:
+    gone, checksum, content = found[0] if found else (Refusal.UNKNOWN, None, None)
+    if gone:
+        raise RefusedError(ref, Refusal(gone))
+    if not isinstance(content, bytes) or zlib.crc32(content) != checksum:
+        raise RefusedError(ref, Refusal.CORRUPT)
+    return decode(content, Artifact)
+
+
+def place_of(call: Call) -> dict[str, Any]:
+    """The columns that never change."""
+    progress = call.progress
+    place = {"conversation": progress.conversation, "step": progress.step, "started": progress.started}
+    return place | {"run_id": label(call.run_id), "depth": call.depth}
+
+
+def from_call(call: Call) -> dict[str, Any]:
+    return {
+        "key": call.key,
+        "layout": call.layout,
+        "reply": call.reply,
+        "thinking": call.thinking,
+        "handle": call.kept.handle if call.kept else None,
+        "progress": encode(call.progress),
+        "splice": encode(call.splice) if call.splice else None,
+        "kept": encode(call.kept) if call.kept else None,
+        "trace": encode(call.trace),
+    }
+
+
+def to_call(row: Row) -> Call:
+    run_id, key, depth, layout, progress, trace, reply, thinking, splice, id = row
+    record = decode(progress, Progress), decode(trace, Trace)
+    return Call(run_id, key, depth, layout, *record, reply, thinking, optional(splice, Splice), id)
+
+
+def to_predecessor(row: Row) -> Predecessor:
+    key, layout, progress, reply, splice, kept, purged = row
+    hidden = optional(splice, Splice), optional(kept, Kept)
+    return Predecessor(key, layout, decode(progress, Progress), reply, *hidden, bool(purged))
+
+
+def to_outcomes(rows: list[Row]) -> dict[str, Outcome]:
+    outcomes: dict[str, Outcome] = {}
+    for run_id, outcome, corrections in rows:
+        earlier = outcomes[run_id].corrections if run_id in outcomes else ()
+        outcomes[run_id] = Outcome(outcome, (*earlier, *decode(corrections, list[str])))
+    return outcomes
