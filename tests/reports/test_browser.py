@@ -27,7 +27,10 @@ def browser():
     program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not program:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
-    with sync_playwright() as playwright, closing(playwright.chromium.launch(executable_path=program, args=QUIET)) as it:
+    with (
+        sync_playwright() as playwright,
+        closing(playwright.chromium.launch(executable_path=program, args=QUIET)) as it,
+    ):
         yield it
 
 
@@ -107,7 +110,9 @@ def test_an_empty_dashboard_fills_as_a_run_goes_on(rig, page, url):
 def test_markup_stays_text(rig, ctxplan, page, url, tmp_path, where):
     rig.script(bash(f"run {MARKUP}"), "Done.")
     labels = dict.fromkeys(("x-ctxplan-run", "x-ctxplan-workflow", "user-agent"), MARKUP)
-    rig.agent(MESSAGES, model=f"claude-sonnet-4-6{MARKUP}", headers=labels, tools={"bash": "Run.", MARKUP: "Odd."}).ask()
+    rig.agent(
+        MESSAGES, model=f"claude-sonnet-4-6{MARKUP}", headers=labels, tools={"bash": "Run.", MARKUP: "Odd."}
+    ).ask()
     ctxplan("report", "--html", tmp_path / "report.html", "--content")
     page.goto(url if where == "server" else (tmp_path / "report.html").as_uri())
     for name in (MARKUP[:15], "2", None):
@@ -154,7 +159,10 @@ def test_another_site_can_neither_read_nor_change_anything_even_with_the_address
             other.goto(f"http://{host}:{site.server_port}/")
             assert other.evaluate(ATTEMPTS, original) == ["refused"] * 5
             with other.expect_response(url) as posted:
-                other.evaluate("url => document.body.appendChild(Object.assign(document.createElement('form'), {action: url, method: 'post'})).submit()", url)
+                other.evaluate(
+                    "url => document.body.appendChild(Object.assign(document.createElement('form'), {action: url, method: 'post'})).submit()",
+                    url,
+                )
             assert posted.value.status == 501
         site.shutdown()
     assert rig.store.version() == version

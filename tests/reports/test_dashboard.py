@@ -69,7 +69,9 @@ def test_a_model_without_a_price_and_a_failed_call_have_pages_too(rig, http):
 def test_the_file_holds_content_only_when_asked(ctxplan, ref, tmp_path):
     file = tmp_path / "report.html"
     ctxplan("report", "--html", file)
-    assert "EXPLAIN" in file.read_text() and not re.search("confidential|run api|handled batch|777777", file.read_text())
+    assert "EXPLAIN" in file.read_text() and not re.search(
+        "confidential|run api|handled batch|777777", file.read_text()
+    )
     ctxplan("report", "--html", file, "--content")
     assert needle("api") in file.read_text() and "run api" in file.read_text()
 

@@ -119,7 +119,10 @@ def test_outcomes_and_corrections_come_in_by_command(rig, ctxplan, report):
     for run in ("good", "bad", "unjudged"):
         rig.agent(MESSAGES, headers=labelled(run)).ask(run)
     ctxplan("outcome", "rejected", "--call", 1)
-    assert "run good as accepted, with 1 correction" in ctxplan("outcome", "accepted", "--run", "good", "--correction", "A typo").out
+    assert (
+        "run good as accepted, with 1 correction"
+        in ctxplan("outcome", "accepted", "--run", "good", "--correction", "A typo").out
+    )
     ctxplan("outcome", "rejected", "--run", "bad")
     total = report()["total"]
     assert total["cost_per_accepted_result"] == pytest.approx(sum(c.cost for c in rig.emulator.calls[:2]), abs=1e-7)
@@ -143,7 +146,9 @@ def test_an_unstable_prefix_is_measured_and_priced(rig, report):
 def test_a_pause_is_priced_at_what_it_added_to_the_bill(rig, report):
     rig.configure(mode="off")
     for name, pause in (("brisk", 10), ("pause", 4000)):
-        agent = rig.agent(MESSAGES, system=name + SYSTEM, edit=lambda body: body | {"cache_control": {"type": "ephemeral"}})
+        agent = rig.agent(
+            MESSAGES, system=name + SYSTEM, edit=lambda body: body | {"cache_control": {"type": "ephemeral"}}
+        )
         agent.ask(name)
         rig.clock.advance(pause)
         agent.ask("Go on.")

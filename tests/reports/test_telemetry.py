@@ -49,7 +49,9 @@ def test_a_call_is_a_genai_span_with_a_child_for_each_phase(rig, exported):
     work(rig, traceparent=f"00-{'ab' * 16}-{'cd' * 8}-01")
     first, second = (span for span in exported() if span.name == f"chat {MESSAGES.model}")
     phases = [span for span in exported() if span.parent.span_id == first.context.span_id]
-    assert [span.name for span in phases] == [f"ctxplan.{name}" for name in ("plan", "bind", "optimize", "execute", "feedback")]
+    assert [span.name for span in phases] == [
+        f"ctxplan.{name}" for name in ("load", "plan", "bind", "optimize", "execute", "feedback")
+    ]
     assert all(first.start_time <= span.start_time <= span.end_time <= first.end_time for span in phases)
     assert (first.context.trace_id, first.parent.span_id) == (int("ab" * 16, 16), int("cd" * 8, 16))
     assert second.attributes["gen_ai.usage.input_tokens"] == sum(call.usage.prompt for call in rig.emulator.calls[1:])

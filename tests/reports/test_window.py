@@ -37,5 +37,11 @@ def test_a_fork_lists_the_history_that_it_inherited(rig):
     agent.ask("This way.")
     fork.ask("That way.")
     change = fork.traces[-1].window
-    assert change.kept == 0 and [entry.role for entry in change.added] == ["user", "call", "result", "assistant", "user"]
+    assert change.kept == 0 and [entry.role for entry in change.added] == [
+        "user",
+        "call",
+        "result",
+        "assistant",
+        "user",
+    ]
     assert [(edit.place, edit.action) for edit in change.edits] == [(2, "reduce")]

@@ -15,7 +15,13 @@ def _shell(command):
 def _task(number):
     """Ten calls."""
     reads = [bash(f"cat part{number}_{n}.py") for n in range(3)]
-    return [*reads, bash(f"run job{number}"), *(bash(f"edit {number} {n}") for n in range(4)), bash(f"run check{number}"), "Done."]
+    return [
+        *reads,
+        bash(f"run job{number}"),
+        *(bash(f"edit {number} {n}") for n in range(4)),
+        bash(f"run check{number}"),
+        "Done.",
+    ]
 
 
 def fill(rig, tasks=30):

@@ -92,5 +92,5 @@ def _next_steps(reductions: Sequence[tuple[Call, Decision]], shown: Call, store:
     commands = ["calls", f"explain {shown.id}"]
     for call, first in reductions[:1]:
         commands += [f"explain {call.id} --diff", f"restore {first.ref}"]
-    lines = [f"  ctxplan {command} --store {shlex.quote(str(store))}" for command in commands]
+    lines = [f"  ctxplan {each} --store {shlex.quote(str(store))}" for each in [*commands, "report", "ui"]]
     return "\n".join(["The demo's store is left in a temporary folder for you to look into:", *lines])

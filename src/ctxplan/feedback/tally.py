@@ -39,10 +39,13 @@ def make_tally(call: Call, attempts: Sequence[Attempt], shadow: Attempt | None =
 def _outcome(trace: Trace) -> Figures:
     last = trace.model_calls[-1] if trace.model_calls else None
     cut_off = bool(last and last.truncated and last.usage and _fills(last.usage, trace.plan.window))
-    handled = {fault.handling for fault in trace.faults}
+    failed = last is None or bool(last.error)
+    # A failed call and a failed restore are faults too, and have counts of their own.
+    counted = failed or any(not restore.found for each in trace.model_calls for restore in each.restores)
+    handled = {fault.handling for fault in trace.faults if not counted}
     return Figures(
         calls=1,
-        failed=int(last is None or bool(last.error)),
+        failed=int(failed),
         epochs=int(trace.epoch),
         overflows=int(cut_off or trace.plan.recovery > 0),
         overflow_cost=(trace.cost or 0.0) if cut_off or trace.plan.recovery else 0.0,

@@ -19,6 +19,10 @@ class Content:
     layout: Layout
     fetch: Fetch
 
+    def readable(self, ref: str) -> Artifact | None:
+        found = self.fetch(ref)
+        return None if isinstance(found, str) else found
+
 
 def read_content(store: Store, call: Call, by: str) -> Content:
     @cache

@@ -98,14 +98,14 @@ def _point(call: Call, links: Links) -> Point:
 
 def call_page(call: Call, thread: Sequence[Call], content: Content | None, links: Links) -> Markup:
     refs = dict.fromkeys(decision.ref for decision in call.trace.decisions if decision.ref)
-    originals = [content.fetch(ref) for ref in refs] if content else []
+    originals = [original for ref in refs if content and (original := content.readable(ref))]
     return fragment(
         "call",
         call=call,
         point=_point(call, links),
         tree=_styled(explain(call)),
         hunks=hunks(call.trace, content.layout, content.fetch) if content else None,
-        originals=[each for each in originals if not isinstance(each, str)],
+        originals=originals,
         previous=max((each.id for each in thread if each.id < call.id), default=0),
         following=min((each.id for each in thread if each.id > call.id), default=0),
         links=links,
