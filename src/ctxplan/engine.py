@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ctxplan.bind import Bound, bind
 from ctxplan.bind.lineage import open_round, with_hidden_rounds
+from ctxplan.bind.policy import restrict
 from ctxplan.core.blocks import Block, digest
 from ctxplan.core.catalog import make_catalog
 from ctxplan.core.errors import StoreError
@@ -15,6 +16,7 @@ from ctxplan.core.request import Message, Prompt
 from ctxplan.core.settings import Settings
 from ctxplan.core.trace import Handling
 from ctxplan.dialects.base import Dialect
+from ctxplan.execute.originals import to_store
 from ctxplan.execute.redact import redact_text
 from ctxplan.execute.screen import screen
 from ctxplan.execute.wire import compile_prompt, write_request
@@ -23,6 +25,7 @@ from ctxplan.feedback.record import Attempt
 from ctxplan.job import STABLE, Job, load_job, rules_for
 from ctxplan.optimize import REPLAY, RULES, Optimized, optimize
 from ctxplan.optimize.draft import Draft, Rule
+from ctxplan.optimize.policy import with_policy
 from ctxplan.plan import make_plan
 from ctxplan.plan.render import render
 from ctxplan.recorder import Delivery, opening_record, record
@@ -78,12 +81,14 @@ class Engine:
             plan = make_plan(catalog, in_force, snapshot)
         with job.phase("bind"):
             bound = Bound() if job.rules in ((), REPLAY) else bind(catalog, self.settings.protect)
+            facts = restrict(catalog, bound.facts, snapshot)
         if bound.failure:
             job.rules = REPLAY
             job.flag(Handling.DEGRADED, f"{bound.failure}, so new content passed untouched")
         with job.phase("optimize"):
             rules = (*self.always, *job.rules) if job.rules in ((), REPLAY, STABLE) else job.rules
-            optimized = optimize(Draft(catalog, bound.facts, plan, snapshot, snapshot.layout, in_force), rules)
+            draft = Draft(catalog, facts, plan, snapshot, snapshot.layout, in_force)
+            optimized = optimize(draft, with_policy(rules, snapshot) if job.rules else rules)
             return Attempt(in_force, optimized, *_serialise(job, optimized), bound.ms)
 
     def execute(self, job: Job, attempt: Attempt, hidden: tuple[Block, ...] = ()) -> Attempt:
@@ -91,7 +96,7 @@ class Engine:
         layout, draft = attempt.draft.layout, attempt.draft
         # Retries and replicas compute the same id, so that they agree on one layout.
         id = digest(job.treatment.space, job.parent.id or "", job.request.model, *_inputs(job, draft))
-        commit = Commit(id, job.parent, layout, attempt.optimized.artifacts)
+        commit = Commit(id, job.parent, layout, to_store(draft, attempt.optimized.artifacts))
         try:
             job.sent, job.call_id = self.store.commit(commit, opening_record(job, attempt, id))
         except StoreError as error:
@@ -142,7 +147,10 @@ def _inputs(job: Job, draft: Draft) -> list[str]:
     snapshot, extras = job.snapshot, job.request.extras
     errors = repr((len(snapshot.overflows), sorted(snapshot.statistics.refused), snapshot.layout.drops_thinking))
     blocks = job.request.head + draft.catalog.history
-    policy = repr((draft.plan.window, len(job.rules), snapshot.settings.mode, snapshot.settings.protect))
+    settings = snapshot.settings
+    policy = repr(
+        (draft.plan.window, len(job.rules), len(snapshot.purged), settings.mode, settings.protect, settings.artifacts)
+    )
     texts = [note.text for note in extras.notes] + [summary.text for summary in extras.summaries]
     added = repr((texts, sorted(extras.pinned), sorted(extras.finished), [spill.ref for spill in extras.spills]))
     return [errors, policy, added, *[f"{block.id}{block.marker}" for block in blocks]]

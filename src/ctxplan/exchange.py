@@ -26,6 +26,7 @@ from ctxplan.dialects.base import Dialect
 from ctxplan.engine import Engine
 from ctxplan.execute import outgrown
 from ctxplan.execute.answers import LIMIT_REACHED, answer
+from ctxplan.execute.originals import Originals
 from ctxplan.execute.recovery import recover
 from ctxplan.execute.redact import redact
 from ctxplan.execute.relay import BROKE_OFF, IN_STREAM, NOT_UNDERSTOOD, UNFAMILIAR, Relay
@@ -161,7 +162,8 @@ class Exchange:
         """Answer the reply's restore calls, and go on or finish. Returns any notice for the client."""
         try:
             reply = self._dialect.reply(body)
-            blocks = self._dialect.read_items(reply.items)
+            items = redact(reply.items, self._engine.settings.redact)  # they may be stored, and sent again
+            blocks = self._dialect.read_items(items)
         except UNFAMILIAR:
             self._record(200, None, error=NOT_UNDERSTOOD)
             self._finish()
@@ -170,11 +172,10 @@ class Exchange:
         answers = [self._answer(call) for call in calls if call.name == RESTORE_TOOL and self._answers_restores]
         self._bodies.append(body)
         answered = self._dialect.answers(answers) if answers else []
-        rules = self._engine.settings.redact
-        self._items += redact(reply.items, rules) + answered
+        self._items += items + answered
         if reply.kept_as and self._job.rules:
             handle = self._kept.handle if self._kept and self._relay else reply.kept_as
-            self._kept = Kept(handle, reply.kept_as, redact([c.item for c in calls if c.item], rules) + answered)
+            self._kept = Kept(handle, reply.kept_as, [call.item for call in calls if call.item] + answered)
         self._record_reply(reply, answers)
         only_restores = bool(answers) and len(answers) == len(calls) and not reply.truncated
         if only_restores and len(self._bodies) <= self._engine.settings.restore.max_rounds + 1:
@@ -190,7 +191,8 @@ class Exchange:
         if len(self._bodies) >= self._engine.settings.restore.max_rounds:
             self._job.flag(Handling.DEGRADED, "the model reached the cap on restores, and was told to go on without")
             return Answer(call, LIMIT_REACHED, error=True)
-        return answer(call, self._job.attempts[-1].draft, self._engine.store.artifact)
+        draft = self._job.attempts[-1].draft
+        return answer(call, draft, Originals(self._engine.store, draft, self._job.flag))
 
     def _record_reply(self, reply: Reply, answers: list[Answer]) -> None:
         restores = tuple(Restore(each.call.text[:200], not each.error, estimate(each.text)) for each in answers)

@@ -74,6 +74,7 @@ def load_job(
 ) -> Job:
     """Read a request, and load the snapshot: all that the pure phases may know."""
     arrived, request = time.perf_counter(), _with_extras(read_request(dialect, message), extras)
+    purged = store.purged()  # first, so that the store can scrub whatever is purged from here on
     treatment, lineage = find_treatment(store, settings, request, exact)
     request = replace(request, continues=lineage.kept.id) if lineage.kept else request
     previous = lineage.previous
@@ -86,10 +87,12 @@ def load_job(
         previous,
         store.statistics(_subject(settings, dialect, request)),
         previous.ceiling if previous and previous.model == request.model else 0,
+        purged=purged,
     )
     goes_on = previous and not store.went_on_otherwise(previous, lineage.key)
     conversation = previous.conversation if previous and goes_on else digest(lineage.key, str(time.time_ns()))[:12]
-    start = Progress(conversation, previous.step + 1 if previous else 1, now, request.model, arm=treatment.arm)
+    step = previous.step + 1 if previous else 1
+    start = Progress(conversation, step, now, request.model, arm=treatment.arm, purged=len(purged))
     job = Job(dialect, message, request, snapshot, treatment, lineage.key, start, lineage.parent, lineage.kept, arrived)
     job.warnings += ["earlier history lives with the provider, so only what is new can be reduced"] * request.remote
     job.warnings += extras.warnings

@@ -77,9 +77,7 @@ def record(store: Store, job: Job, delivery: Delivery, real: Attempt | None = No
         call = replace(call, reply=delivery.reply, thinking=delivery.thinking, kept=delivery.kept)
         call = replace(call, splice=delivery.splice)
     tally = _tally(call, sent, last if real else None)
-    extra = {"tally": tally} if "tally" in store.finish.__code__.co_varnames else {}
-    store.finish(call, _ledger(job, call, sent), job.subject, _lesson(job, call), **extra)
-    return call
+    return replace(call, id=store.finish(call, _ledger(job, call, sent), job.subject, _lesson(job, call), tally))
 
 
 def _lived(job: Job) -> tuple[Progress, Trace]:
@@ -118,8 +116,8 @@ def _labelled(trace: Trace, job: Job) -> Trace:
 
 
 def _call(job: Job, layout: str, progress: Progress, trace: Trace) -> Call:
-    run_id = job.request.label or job.start.conversation
-    return Call(run_id, job.key, len(job.request.history), layout, progress, trace, id=job.call_id)
+    run_id, depth = job.request.label or job.start.conversation, len(job.request.history)
+    return Call(run_id, job.key, depth, layout, progress, trace, id=job.call_id, purged=job.snapshot.purged)
 
 
 def _ledger(job: Job, call: Call, sent: Sequence[Attempt]) -> list[LedgerRow]:

@@ -6,6 +6,7 @@ import tempfile
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
@@ -160,6 +161,8 @@ def test_an_unedited_request_is_forwarded_byte_for_byte(model, question, indent,
 def test_restored_pages_concatenate_to_the_original(runs, size):
     artifact, pages = Artifact("ctx_aaaaaaaaaaaa", "a test", "".join(text * times for text, times in runs)), []
     while not pages or "for more" in pages[-1].header:
-        pages.append(restore(Wanted(artifact.ref, page=len(pages) + 1), lambda _: artifact, [], size))
+        pages.append(
+            restore(Wanted(artifact.ref, page=len(pages) + 1), SimpleNamespace(restore=lambda _: artifact), [], size)
+        )
     assert "".join(page.text for page in pages) == artifact.text
     assert max(len(page.text) for page in pages) <= size

@@ -44,6 +44,8 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     raw: int = 0
     """The size of what the client sent, before calibration."""
     arm: str = ""
+    purged: int = 0
+    """How many refs the tenant had purged."""
     real_head: tuple[str, ...] = ()
     """In shadow mode, with `real_markers`, the ids of the tools and system text that were really sent."""
     real_markers: tuple[Marker, ...] = ()
@@ -65,6 +67,8 @@ class Snapshot(Struct, frozen=True):
     """The uncalibrated size of each attempt at this request that was too long."""
     overflow_scale: float = 0.0
     """The calibration that the last of those errors implies."""
+    purged: frozenset[str] = frozenset()
+    """The refs that an operator has deleted."""
 
     @property
     def token_scale(self) -> float:

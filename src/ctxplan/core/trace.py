@@ -73,8 +73,6 @@ class Restore(Struct, frozen=True):
     request: str
     found: bool
     tokens: int
-    refusal: str = ""
-    """Why the ref did not restore, where the fault is not in the model's arguments."""
 
 
 class ModelCall(Struct, frozen=True):

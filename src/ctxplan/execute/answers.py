@@ -4,19 +4,19 @@ from msgspec.structs import replace
 
 from ctxplan.core.blocks import Block
 from ctxplan.core.request import Answer
-from ctxplan.execute.restore import Fetch, RestoreError, parse, restore
+from ctxplan.execute.restore import RestoreError, Shelf, parse, restore
 from ctxplan.optimize.draft import Draft
 
 LIMIT_REACHED = "No more restores in this turn. Do not retry; go on with what you have."
 
 
-def answer(call: Block, draft: Draft, fetch: Fetch) -> Answer:
+def answer(call: Block, draft: Draft, shelf: Shelf) -> Answer:
     # A page must leave room in a small window, at two characters a token for the densest text.
     page_chars = max(500, min(draft.snapshot.settings.restore.page_chars, draft.plan.window // 4))
     try:
         wanted = parse(call.text)
         wanted = replace(wanted, ref=_ref_of_call(wanted.ref, draft) or wanted.ref)
-        page = restore(wanted, fetch, draft.layout.refs, page_chars)
+        page = restore(wanted, shelf, draft.layout.refs, page_chars)
     except RestoreError as error:
         return Answer(call, str(error), error=True)
     return Answer(call, str(page), attachments=page.attachments)

@@ -1,21 +1,32 @@
 """The restore tool: an original, a range of its lines, or the lines that match."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import msgspec
 from msgspec import Struct
 
-from ctxplan.core.artifacts import REF, Artifact
+from ctxplan.core.artifacts import REF, Access, Artifact
 from ctxplan.core.blocks import Json
-from ctxplan.core.errors import CtxplanError, StoreError
+from ctxplan.core.errors import CtxplanError, RefusedError, StoreError
 from ctxplan.reducers import readable
 
 _RANGE = re.compile(r"(\d{1,12})(?:\s*(-|–|:|,|\.\.)\s*(\d{1,12})?)?")
 _LONGEST_HIT = 400
 _NO_RETRY = "Do not retry; run the original call again if you need its result."
 
-Fetch = Callable[[str], Artifact | None]
+
+class Shelf(Protocol):
+    """A `Store` is one."""
+
+    def restore(self, ref: str) -> Artifact:
+        """As the model may, and audited. Raises `RefusedError`."""
+
+    def artifact(self, ref: str) -> Artifact | None:
+        """Whatever its policy."""
+
+    def audit(self, action: str, subject: str, by: str, detail: str = "") -> None: ...
 
 
 class RestoreError(CtxplanError):
@@ -47,28 +58,29 @@ def parse(arguments: str) -> Wanted:
         raise RestoreError(f"The arguments are not valid: {error}.") from error
 
 
-def restore(wanted: Wanted, fetch: Fetch, lost: Sequence[str], page_chars: int) -> Page:
+def restore(wanted: Wanted, shelf: Shelf, lost: Sequence[str], page_chars: int) -> Page:
     """`lost` holds the refs that a query alone searches."""
     if wanted.ref:
-        artifact = load(wanted.ref, fetch)
+        artifact = load(wanted.ref, shelf)
         whole = not (wanted.lines or wanted.query)
         attachments = artifact.attachments if whole and (wanted.page or 1) == 1 else ()
         return _page(artifact.ref, select(artifact, wanted), wanted.page or 1, page_chars, attachments)
     if not wanted.query:
         raise RestoreError("Give a ref, a query, or both.")
     return _page(
-        "search", "".join(_search_all(wanted.query, fetch, lost)) or "No line matches.", wanted.page or 1, page_chars
+        "search", "".join(_search_all(wanted.query, shelf, lost)) or "No line matches.", wanted.page or 1, page_chars
     )
 
 
-def load(ref: str, fetch: Fetch) -> Artifact:
-    try:
-        artifact = fetch(found[0]) if (found := REF.search(ref)) else None
-    except StoreError as error:
-        raise RestoreError(f"{ref[:80]} cannot be read. {_NO_RETRY}") from error
-    if artifact is None:
+def load(ref: str, shelf: Shelf) -> Artifact:
+    if not (found := REF.search(ref)):
         raise RestoreError(f"Nothing is stored under {ref[:80]}. {_NO_RETRY}")
-    return artifact
+    try:
+        return shelf.restore(found[0])
+    except RefusedError as refusal:
+        raise RestoreError(f"{refusal}. {_NO_RETRY}") from refusal
+    except StoreError as error:
+        raise RestoreError(f"{found[0]} cannot be read. {_NO_RETRY}") from error
 
 
 def select(artifact: Artifact, wanted: Wanted) -> str:
@@ -114,14 +126,16 @@ def _around(line: str, at: int) -> str:
     return "…" * (start > 0) + line[start : start + _LONGEST_HIT] + "…" * (start + _LONGEST_HIT < len(line))
 
 
-def _search_all(query: str, fetch: Fetch, lost: Sequence[str]) -> Iterator[str]:
+def _search_all(query: str, shelf: Shelf, lost: Sequence[str]) -> Iterator[str]:
     for ref in reversed(lost):
         try:
-            artifact = load(ref, fetch)
-        except RestoreError:
+            artifact = shelf.artifact(ref)
+        except StoreError:
+            artifact = None
+        if artifact is None or artifact.access is not Access.MODEL:
             yield f"{ref} could not be searched\n"
-            continue
-        if hits := _hits(_lines(artifact), query):
+        elif hits := _hits(_lines(artifact), query):
+            shelf.audit("restore", ref, "model", "lines found by a search")
             yield f"{ref} {artifact.source}\n{''.join(hits)}"
 
 

@@ -17,8 +17,8 @@ def find_faults(trace: Trace, attempts: Sequence[Attempt]) -> Iterator[Fault]:
     yield from _in_new_results(trace, kept[0].draft)
     if trace.miss and trace.miss.cause is Cause.TOOLS and trace.miss.by == "client":
         yield Fault(Handling.DEGRADED, "the client changed its tools, which costs the cache")
-    for restore in (each for call in trace.model_calls for each in call.restores if each.refusal):
-        yield Fault(Handling.REFUSED, f"a restore was refused: {restore.refusal}")
+    if any(decision.rule == "evict_unrestorable" for decision in trace.decisions):
+        yield Fault(Handling.DEGRADED, "the window forced out results that the model cannot restore")
     if trace.model_calls and (error := trace.model_calls[-1].error):
         hidden = " in a hidden round" * any(call.restores for call in trace.model_calls)
         yield Fault(Handling.DEGRADED, f"the call failed{hidden}: {error}")

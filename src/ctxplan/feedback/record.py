@@ -65,6 +65,8 @@ def outline_trace(protocol: str, request: Request, attempts: Sequence[Attempt], 
     kept = counted(attempts)
     first, draft = kept[0], kept[0].draft
     miss = None if first.rejected else find_miss(first.in_force, draft, first.usage)
+    if miss and miss.by and any(decision.rule == "forget_purged" for decision in first.optimized.decisions):
+        miss = replace(miss, by="ctxplan", detail="an operator purged it")
     return Trace(
         protocol,
         request.model,

@@ -29,7 +29,7 @@ def make_server(store: Store, settings: Settings) -> MCPServer:
         page: int = 1,
     ) -> CallToolResult:
         try:
-            found = restore(Wanted(ref, lines, query, page), store.artifact, (), settings.restore.page_chars)
+            found = restore(Wanted(ref, lines, query, page), store, (), settings.restore.page_chars)
         except RestoreError as error:
             return CallToolResult(content=[TextContent(text=str(error))], is_error=True)
         return CallToolResult(content=[TextContent(text=str(found)), *map(_attachment, found.attachments)])
