@@ -11,6 +11,7 @@ from ctxplan.core.blocks import Block, Json, Role, digest, total
 from ctxplan.core.request import Message, Request
 from ctxplan.core.snapshot import plausible_scale
 from ctxplan.dialects import anthropic
+from ctxplan.models import find_profile
 from ctxplan.replay.evidence import Quote, QuoteIndex
 from ctxplan.replay.transcript import Call, Node, Transcript
 
@@ -43,7 +44,7 @@ class Step(Struct, frozen=True):
 class Recording(Struct, frozen=True):
     steps: tuple[Step, ...]
     token_scale: float
-    """The provider's tokens for each estimated one, or 0 where the usage does not tell."""
+    """The provider's tokens for each estimated one, or 0 where no usage is recorded."""
 
 
 def record(transcript: Transcript) -> Recording:
@@ -55,7 +56,7 @@ def record(transcript: Transcript) -> Recording:
         if numbers[leaf] not in found:
             found = dict(_branch(head, leaf.path, numbers)) | found
     steps = [found[number] for number in range(len(replies))]
-    scale = _token_scale(steps)
+    scale = _token_scale(steps) or next((_usual_scale(step) for step in steps if step.call.usage), 0.0)
     return Recording(tuple(_with_unrecorded(steps, scale or 1.0)), scale)
 
 
@@ -103,6 +104,10 @@ def _token_scale(steps: Sequence[Step]) -> float:
             if grown >= _CLEAR_GROWTH:
                 ratios.append(plausible_scale(step.call.usage.prompt - before.call.usage.prompt, grown))
     return median(plausible) if (plausible := [ratio for ratio in ratios if ratio]) else 0.0
+
+
+def _usual_scale(step: Step) -> float:
+    return find_profile(step.call.model, {}).token_scale
 
 
 def _with_unrecorded(steps: Sequence[Step], scale: float) -> Iterator[Step]:

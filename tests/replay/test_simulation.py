@@ -1,0 +1,84 @@
+"""A replay takes short cuts, and must still do what the engine does."""
+
+import pytest
+
+from ctxplan.core.catalog import make_catalog
+from ctxplan.core.settings import Mode, Settings
+from ctxplan.optimize import RULES
+from ctxplan.optimize.token_only import TOKEN_ONLY
+from ctxplan.plan.render import render
+from ctxplan.replay.importers import messages, read_file
+from ctxplan.replay.recording import record
+from ctxplan.replay.run import replay
+from ctxplan.replay.simulate import Conditions, simulate
+from support.protocols import MESSAGES
+from support.script import bash, log, needle, reading, source
+from support.transcripts import MODEL, ClaudeLog, text, tool_result, tool_use
+
+
+def long_run(path, rounds=45, closing="Done."):
+    session = ClaudeLog()
+    session.user("Fix the build.")
+    for number in range(rounds):
+        command, output = ("run", log("job")) if number == 1 else (f"cat p{number}.py", source(f"p{number}"))
+        session.reply([tool_use(f"c{number}", {"command": command})])
+        session.user([tool_result(f"c{number}", output)])
+    session.reply([text(closing)])
+    return session.save(path / "run.jsonl")
+
+
+def recording_of(path):
+    return record(read_file(path).transcripts[0])
+
+
+@pytest.mark.parametrize("mode", [Mode.OFF, Mode.BALANCED])
+def test_replaying_a_live_run_gives_the_bill_that_it_had(rig, mode):
+    rig.configure(mode=mode)
+    rig.script(bash("run tests"), *reading(45))
+    agent = rig.agent(MESSAGES, model=MODEL)
+    agent.ask()
+    [transcript] = messages.read([agent.body()])
+    rules, unmarked = () if mode is Mode.OFF else RULES, Conditions(lifetime=None)
+    scale = {"*": {"token_scale": rig.store.call(agent.turns[-1].call_id).trace.plan.token_scale}}
+    outcomes = list(simulate(record(transcript), Settings(mode=mode, models=scale), rules, unmarked))
+    assert len(outcomes) == len(rig.emulator.calls)
+    assert any(trace.epoch for trace in agent.traces) is (mode is Mode.BALANCED)
+    assert sum(outcome.cost for outcome in outcomes) == pytest.approx(rig.emulator.bill, rel=0.05)
+
+
+@pytest.mark.parametrize("window", [1_000_000, 20_000])
+def test_a_request_built_from_the_last_one_equals_one_built_afresh(tmp_path, window):
+    outcomes = list(simulate(recording_of(long_run(tmp_path)), Settings(models={"*": {"window": window}})))
+    for draft in (outcome.draft for outcome in outcomes):
+        catalog = make_catalog(draft.catalog.request, draft.catalog.request.history)
+        assert draft.catalog == catalog
+        assert draft.rendered == render(catalog, draft.layout)
+    assert outcomes[-1].draft.layout.epoch > 0
+
+
+@pytest.mark.parametrize(
+    ("closing", "missing"),
+    [(needle("job"), 1), ("Done, as far as I_can_tell_here.", 0)],
+    ids=["quoted from a removed log", "never seen before"],
+)
+def test_missing_evidence_is_a_quote_of_what_had_been_removed(tmp_path, closing, missing):
+    result = replay([long_run(tmp_path, rounds=3, closing=closing)], Settings(), Conditions())
+    rates = {arm.name: arm.missing_evidence_rate for arm in result.arms}
+    assert (rates["raw"], rates["balanced"]) == (0, missing / 4)
+
+
+def test_the_break_even_calls_would_use_up_the_saving(tmp_path):
+    result = replay([long_run(tmp_path)], Settings(), Conditions())
+    raw, balanced = (arm for arm in result.arms if arm.name in ("raw", "balanced"))
+    extra_call = balanced.cost / result.recorded.calls
+    assert (raw.saving, raw.cost_ratio) == (0, 1)
+    assert balanced.break_even_calls > 0
+    assert 0 <= raw.cost - (balanced.cost + balanced.break_even_calls * extra_call) < extra_call
+
+
+def test_token_only_compression_sends_less_and_pays_more(tmp_path):
+    recording = recording_of(long_run(tmp_path, rounds=25))
+    ours, theirs = list(simulate(recording, Settings())), list(simulate(recording, Settings(), TOKEN_ONLY))
+    raw = list(simulate(recording, Settings(mode=Mode.OFF), ()))
+    assert sum(each.usage.prompt for each in theirs) < sum(each.usage.prompt for each in raw)
+    assert sum(each.cost for each in theirs) > sum(each.cost for each in ours)
