@@ -143,6 +143,8 @@ ATTEMPTS = """async (url) => {
         tried((async () => opened.document.body.innerText.match(/handled batch/)[0])()),
     ]);
 }"""
+POST = """(action) =>
+    document.body.appendChild(Object.assign(document.createElement("form"), {action, method: "post"})).submit()"""
 
 
 def test_another_site_can_neither_read_nor_change_anything_even_with_the_address(rig, browser, url, tmp_path):
@@ -159,10 +161,7 @@ def test_another_site_can_neither_read_nor_change_anything_even_with_the_address
             other.goto(f"http://{host}:{site.server_port}/")
             assert other.evaluate(ATTEMPTS, original) == ["refused"] * 5
             with other.expect_response(url) as posted:
-                other.evaluate(
-                    "url => document.body.appendChild(Object.assign(document.createElement('form'), {action: url, method: 'post'})).submit()",
-                    url,
-                )
+                other.evaluate(POST, url)
             assert posted.value.status == 501
         site.shutdown()
     assert rig.store.version() == version

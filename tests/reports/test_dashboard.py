@@ -7,6 +7,7 @@ import sys
 import httpx
 import pytest
 
+from ctxplan.store import Store
 from ctxplan.testing import Failure
 from ctxplan.ui.server import serving
 from support.protocols import CHAT, MESSAGES
@@ -90,3 +91,22 @@ def test_the_command_prints_an_address_that_works(rig):
             process.terminate()
             _, errors = process.communicate()
     assert not errors
+
+
+def test_reading_a_call_or_an_original_goes_into_the_audit_log(rig, http, ref):
+    before = len(rig.store.events(100))
+    for page in ("", "version", "run?id=a%2Fb%3Fc%26d", "call?id=2", f"original?ref={ref}"):
+        assert http.get(page).status_code == 200
+    assert [(each.action, each.subject, each.by) for each in rig.store.events(100)[before:]] == [
+        ("read", "call 2", "dashboard"),
+        ("restore", ref, "dashboard"),
+        ("restore", ref, "dashboard"),
+    ]
+
+
+def test_another_tenant_sees_none_of_it(rig, ctxplan, ref):
+    with serving(Store(rig.store.database, "other"), 0) as url, httpx.Client(base_url=url, trust_env=False) as http:
+        assert "No calls yet" in http.get("").text
+        pages = ("call?id=2", "run?id=a%2Fb%3Fc%26d", f"original?ref={ref}")
+        assert {http.get(page).status_code for page in pages} == {404}
+    assert ctxplan("report", "--tenant", "other").out == "The store has no calls.\n"

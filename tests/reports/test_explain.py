@@ -112,7 +112,7 @@ def test_restore_prints_the_exact_original_a_range_or_matches(rig, ctxplan):
     assert ctxplan("restore", ref).out == original
     assert ctxplan("restore", ref, "--lines", "451").out.strip() == needle("api")
     assert needle("api") in ctxplan("restore", "--query", "777777").out
-    assert "no ref ctx_000000000000" in ctxplan("restore", "ctx_000000000000", code=1).err
+    assert "ctx_000000000000 names nothing" in ctxplan("restore", "ctx_000000000000", code=1).err
     assert "lines 1-901" in ctxplan("restore", ref, "--lines", "5000-6000", code=1).err
 
 

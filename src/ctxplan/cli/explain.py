@@ -77,23 +77,19 @@ def restore(
     config: ConfigOption = None,
 ) -> None:
     """Print an original that ctxplan removed from a prompt."""
-    from ctxplan.execute import restore as tool
-    from ctxplan.reports.content import read_content
+    from ctxplan.execute.restore import Wanted, select
+    from ctxplan.reports.content import search
     from ctxplan.reports.text import counted, visible
 
     if not (ref or query) or (lines and not ref):
         raise typer.BadParameter("give a ref, or --query alone")
     with existing_store(store, tenant, config) as opened:
-        if ref:
-            original = opened.restore(ref, by="cli")
-            page = tool.restore(tool.Wanted(ref, lines, query), lambda ref: original, [], page_chars=sys.maxsize)
-        else:
-            content = read_content(opened, opened.call(), "cli")
-            page = tool.restore(tool.Wanted(query=query), content.readable, content.layout.refs, page_chars=sys.maxsize)
+        original = opened.restore(ref, by="cli") if ref else None
+        text = select(original, Wanted(ref, lines, query)) if original else search(opened, query or "", by="cli")
     # A file or a pipe gets the exact bytes. A terminal would obey the escape codes among them.
-    typer.echo((visible(page.text.replace("\r\n", "\n")) if sys.stdout.isatty() else page.text).encode(), nl=False)
-    if page.attachments:
-        typer.echo(f"ctxplan: not printed: {counted(len(page.attachments), 'attachment')}", err=True)
+    typer.echo((visible(text.replace("\r\n", "\n")) if sys.stdout.isatty() else text).encode(), nl=False)
+    if original and original.attachments:
+        typer.echo(f"ctxplan: not printed: {counted(len(original.attachments), 'attachment')}", err=True)
 
 
 @app.command()

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ctxplan.core.artifacts import Artifact
 from ctxplan.core.errors import NotFoundError
 from ctxplan.core.layout import Layout
+from ctxplan.execute.restore import Wanted, select
 from ctxplan.reports.diff import Fetch
 from ctxplan.store import Call, Store
 
@@ -34,6 +35,14 @@ def read_content(store: Store, call: Call, by: str) -> Content:
 
     store.audit("read", f"call {call.id}", by)
     return Content(store.layout(call.layout).layout if call.layout else Layout(), fetch)
+
+
+def search(store: Store, query: str, by: str) -> str:
+    """The lines that match, in all that the last call's conversation has lost."""
+    content, wanted = read_content(store, store.call(), by), Wanted(query=query)
+    no_match = select(Artifact("", "", ""), wanted)
+    found = ((each, select(each, wanted)) for each in map(content.readable, content.layout.refs) if each)
+    return "".join(f"{each.ref} {each.source}\n{hits}" for each, hits in found if hits != no_match) or f"{no_match}\n"
 
 
 def without_content(call: Call) -> Call:
