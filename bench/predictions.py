@@ -21,7 +21,7 @@ WARM_UP = 10  # calls
 
 
 def cache_outcomes(steps: Sequence[Step]) -> Iterator[tuple[bool, bool, bool]]:
-    """For each call after the first: whether a miss was expected, whether one came, and whether it had a known cause."""
+    """For each later call: whether a miss was expected, whether one came, and whether the recording shows a cause."""
     profiles = [find_profile(step.call.model, {}) for step in steps]
     for check in check_cache(steps, profiles):
         cause = check.pause > profiles[check.number].lifetime or check.expected in ("model change", "compaction")

@@ -65,6 +65,14 @@ def test_json_holds_no_text_of_any_message(ctxplan):
     assert not any(words in run.out for words in (story.QUESTION, story.LOOKING, "no module", "make"))
 
 
+def test_html_is_one_file_without_the_messages(ctxplan):
+    run = ctxplan(save("a.json", story.atif().replace('"bash"', '"<b>bash"')), "--html", "report.html")
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert run.code == 0 and "2 calls" in run.out
+    assert "<svg" in page and "&lt;b&gt;bash" in page
+    assert story.QUESTION not in page and "<b>bash" not in page
+
+
 def test_a_folder_is_searched_and_other_json_in_it_is_only_a_warning(ctxplan):
     save("runs/deep/a.JSON.gz", gzip.compress(story.atif().encode()))
     save("runs/package.json", '{"name": "x"}')

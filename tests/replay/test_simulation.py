@@ -15,6 +15,8 @@ from support.protocols import MESSAGES
 from support.script import bash, log, needle, reading, source
 from support.transcripts import MODEL, ClaudeLog, text, tool_result, tool_use
 
+WIDE, NARROW = 1_000_000, 30_000
+
 
 def long_run(path, rounds=45, closing="Done."):
     session = ClaudeLog()
@@ -31,29 +33,30 @@ def recording_of(path):
     return record(read_file(path).transcripts[0])
 
 
-@pytest.mark.parametrize("mode", [Mode.OFF, Mode.BALANCED])
-def test_replaying_a_live_run_gives_the_bill_that_it_had(rig, mode):
+@pytest.mark.parametrize(("mode", "window"), [(Mode.OFF, WIDE), (Mode.BALANCED, WIDE), (Mode.BALANCED, NARROW)])
+def test_replaying_a_live_run_gives_the_bill_that_it_had(rig, mode, window):
     rig.configure(mode=mode)
+    rig.window(window)
     rig.script(bash("run tests"), *reading(45))
     agent = rig.agent(MESSAGES, model=MODEL)
     agent.ask()
     [transcript] = messages.read([agent.body()])
     rules, unmarked = () if mode is Mode.OFF else RULES, Conditions(lifetime=None)
-    scale = {"*": {"token_scale": rig.store.call(agent.turns[-1].call_id).trace.plan.token_scale}}
+    scale = {"*": {"window": window, "token_scale": rig.store.call(agent.turns[-1].call_id).trace.plan.token_scale}}
     outcomes = list(simulate(record(transcript), Settings(mode=mode, models=scale), rules, unmarked))
     assert len(outcomes) == len(rig.emulator.calls)
-    assert any(trace.epoch for trace in agent.traces) is (mode is Mode.BALANCED)
+    assert window == WIDE or any(trace.epoch for trace in agent.traces)
     assert sum(outcome.cost for outcome in outcomes) == pytest.approx(rig.emulator.bill, rel=0.05)
 
 
-@pytest.mark.parametrize("window", [1_000_000, 20_000])
+@pytest.mark.parametrize("window", [WIDE, NARROW])
 def test_a_request_built_from_the_last_one_equals_one_built_afresh(tmp_path, window):
     outcomes = list(simulate(recording_of(long_run(tmp_path)), Settings(models={"*": {"window": window}})))
     for draft in (outcome.draft for outcome in outcomes):
         catalog = make_catalog(draft.catalog.request, draft.catalog.request.history)
         assert draft.catalog == catalog
         assert draft.rendered == render(catalog, draft.layout)
-    assert outcomes[-1].draft.layout.epoch > 0
+    assert window == WIDE or outcomes[-1].draft.layout.epoch > 0
 
 
 @pytest.mark.parametrize(

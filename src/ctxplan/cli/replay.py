@@ -29,6 +29,7 @@ def replay(
         bool, typer.Option("--compare", help="Add token-only compression, and break-even prices.")
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print everything, call by call, as JSON.")] = False,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write charts to one HTML file.")] = None,
     model: Annotated[str, typer.Option(help="Use this model's prices and cache.", show_default="as recorded")] = "",
     ignore_pauses: Annotated[bool, typer.Option("--ignore-pauses", help="Let no cache entry expire.")] = False,
     text_only: Annotated[bool, typer.Option("--text-only", help="Ignore recorded usage, and count the text.")] = False,
@@ -57,6 +58,10 @@ def replay(
         terminal.show(show.report(result), show.STYLES)
     for line in show.problems(result):
         typer.echo(f"ctxplan: {line}", err=True)
+    if html and result.conversations:
+        from ctxplan.ui.export import replay_html, write_html
+
+        write_html(html, replay_html(result, run.own_arm(settings)))
     if result.failures:
         raise typer.Exit(1)
     if not result.conversations:

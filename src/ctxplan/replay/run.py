@@ -8,7 +8,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ctxplan.core.settings import Mode, Settings
-from ctxplan.optimize.token_only import TOKEN_ONLY
+from ctxplan.optimize import RULES
+from ctxplan.optimize.token_only import token_only
+from ctxplan.plugins import with_plugins
 from ctxplan.replay.conversation import Study
 from ctxplan.replay.importers import ODD_SHAPE, Imported, UnknownFormatError, read_file
 from ctxplan.replay.recording import Recording, record
@@ -31,16 +33,20 @@ def replay(
     progress: Callable[[float], None] = lambda done: None,
 ) -> Replay:
     """`progress` is told what share of the work is done."""
-    arms = {RAW: Arm(replace(settings, mode=Mode.OFF), ())}
+    rules, arms = with_plugins(RULES), {RAW: Arm(replace(settings, mode=Mode.OFF), ())}
     if compare:
-        arms[TOKEN_ONLY_ARM] = Arm(replace(settings, mode=Mode.BALANCED), TOKEN_ONLY)
-    arms |= {mode.value: Arm(replace(settings, mode=mode)) for mode in MODES}
+        arms[TOKEN_ONLY_ARM] = Arm(replace(settings, mode=Mode.BALANCED), token_only(rules))
+    arms |= {mode.value: Arm(replace(settings, mode=mode), rules) for mode in MODES}
     found, work = files(paths), _Work(arms, conditions)
     for number, (path, named) in enumerate(found.items()):
         for done in work.add_file(path, named):
             progress((number + done) / len(found))
-    ours = (settings.mode if settings.mode in MODES else Mode.BALANCED).value
-    return work.result((RAW, TOKEN_ONLY_ARM, ours) if compare else ())
+    return work.result((RAW, TOKEN_ONLY_ARM, own_arm(settings)) if compare else ())
+
+
+def own_arm(settings: Settings) -> str:
+    """The arm that stands for ctxplan where there is room for only one."""
+    return (settings.mode if settings.mode in MODES else Mode.BALANCED).value
 
 
 @dataclass
