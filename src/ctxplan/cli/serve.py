@@ -4,37 +4,52 @@ import logging
 from typing import Annotated
 
 import typer
+from typer import Option
 
 from ctxplan.cli.options import ConfigOption, ModeOption, StoreOption, UpstreamOption
-from ctxplan.config import load_settings, store_location
+from ctxplan.config import load_settings
 
 app = typer.Typer()
+_TEAM = "For a team"
 
 
 @app.command()
 def serve(
-    port: Annotated[
-        int | None, typer.Option(help="The loopback port; 0 picks a free one.", show_default="8787")
-    ] = None,
+    port: Annotated[int | None, Option(help="0 picks a free one.", show_default="8787")] = None,
     upstream: UpstreamOption = None,
     store: StoreOption = None,
     mode: ModeOption = None,
     config: ConfigOption = None,
+    host: Annotated[
+        str | None,
+        Option(
+            help="The address. Beyond loopback, requests need keys.", show_default="127.0.0.1", rich_help_panel=_TEAM
+        ),
+    ] = None,
+    require_keys: Annotated[
+        bool, Option("--require-keys", help="Need keys on loopback too, as behind nginx.", rich_help_panel=_TEAM)
+    ] = False,
+    workers: Annotated[int | None, Option(help="Processes.", show_default="1", rich_help_panel=_TEAM)] = None,
+    log_format: Annotated[
+        str | None, Option(metavar="text|json", help="JSON logs each request too.", rich_help_panel=_TEAM)
+    ] = None,
+    otel: Annotated[bool, Option("--otel", help="Export OpenTelemetry spans.", rich_help_panel=_TEAM)] = False,
+    metrics_port: Annotated[int | None, Option(help="Serve Prometheus metrics there.", rich_help_panel=_TEAM)] = None,
 ) -> None:
     """Run the proxy. Point an agent's base URL at it."""
-    from ctxplan import proxy
-    from ctxplan.engine import Engine
-    from ctxplan.store import Database, Store
+    from ctxplan.proxy import workers as processes
 
-    settings = load_settings(config, port=port, upstream=upstream, store=store, mode=mode)
-    logging.basicConfig(format="ctxplan: %(message)s")
-    database = Database(store_location(settings))
+    telemetry = ({"otel": True} if otel else {}) | ({} if metrics_port is None else {"metrics_port": metrics_port})
+    team = {"host": host, "require_keys": require_keys or None, "workers": workers, "log_format": log_format}
+    settings = load_settings(
+        config, port=port, upstream=upstream, store=store, mode=mode, telemetry=telemetry or None, **team
+    )
 
-    def announce(url: str) -> None:
-        typer.echo(f"ctxplan is listening on {url} in {settings.mode} mode, with its store at {database.location}")
-        typer.echo(f"  export ANTHROPIC_BASE_URL={url} OPENAI_BASE_URL={url}/v1")
+    def announce(url: str, location: str) -> None:
+        if settings.log_format == "json":
+            fields = {"url": url, "mode": settings.mode, "store": location, "workers": settings.workers}
+            return logging.getLogger("ctxplan").info("listening", extra={"fields": fields})
+        typer.echo(f"ctxplan is listening on {url} in {settings.mode} mode, with its store at {location}")
+        return typer.echo(f"  export ANTHROPIC_BASE_URL={url} OPENAI_BASE_URL={url}/v1")
 
-    try:
-        proxy.serve(Engine(Store(database), settings), announce)
-    finally:
-        database.close()
+    processes.serve(settings, announce)

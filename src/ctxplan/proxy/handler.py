@@ -1,166 +1,101 @@
-"""Handles one request of a client's."""
+"""Takes each request through the gate, and to whatever answers it."""
 
 import asyncio
 import logging
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import TypeVarTuple
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from aiohttp import web
 
 from ctxplan.core.errors import MalformedRequestError, StoreError, UnsupportedRequestError
 from ctxplan.core.request import Message
-from ctxplan.dialects import chat, find
-from ctxplan.dialects.base import Dialect, Route
+from ctxplan.dialects import find
+from ctxplan.dialects.base import Route
 from ctxplan.engine import Engine
-from ctxplan.exchange import Exchange, count_request
-from ctxplan.proxy import upstream
+from ctxplan.exchange import count_request, open_exchange
+from ctxplan.proxy import routes, upstream
+from ctxplan.proxy.access import Tenants, check_local
+from ctxplan.proxy.carry import Carrier, failure
+from ctxplan.proxy.errors import RefusalError, error_response
+from ctxplan.proxy.limits import Load
+from ctxplan.proxy.logs import TENANT
+from ctxplan.store.keys import KEY
 
 BYPASS_HEADER = "x-ctxplan-bypass"
-CALL_HEADER = "x-ctxplan-call"
 log = logging.getLogger("ctxplan")
-Ts = TypeVarTuple("Ts")
 
 
-@dataclass(frozen=True)
 class Handler:
-    engine: Engine
-    session: aiohttp.ClientSession
+    def __init__(self, engine: Engine, session: aiohttp.ClientSession) -> None:
+        self._engine, self._carrier = engine, Carrier(session, engine.settings.upstream)
+        self.tenants, self.load = Tenants(engine), Load(engine.settings.limits)
 
     async def __call__(self, request: web.Request) -> web.StreamResponse:
-        path = request.rel_url.raw_path_qs
-        found = find(path) if request.method == "POST" else None
-        dialect = found[0] if found else chat
-        if request.headers.get("upgrade", "").lower() == "websocket":  # on a 426, clients fall back to HTTP
-            return _error(dialect, 426, "ctxplan does not carry WebSockets: use HTTP")
         try:
-            message = Message(path, upstream.request_headers(request.headers), await request.read())
-            return await (self._planned(request, message, *found) if found else self._pass(request, message))
-        except web.HTTPRequestEntityTooLarge as error:
-            return _error(dialect, 413, f"ctxplan: {error.text}")
-        except MalformedRequestError as error:
-            return _error(dialect, 400, str(error))
-        except StoreError as error:  # the raw request is no safe fallback, and clients retry a 503
-            log.warning("%s", error)
-            return _error(dialect, 503, f"ctxplan: {error}")
-        except (aiohttp.ClientError, TimeoutError) as error:
-            return _error(dialect, 502, f"ctxplan: {_failure(error)}")
+            return await self._answer(request)
+        except Exception as error:
+            if request.writer.output_size or request.transport is None:  # too late for an answer
+                raise
+            dialect = upstream.dialect_for(request.rel_url.raw_path_qs, request.headers)
+            return error_response(dialect, *self._explain(error))
 
-    async def _planned(
-        self, request: web.Request, message: Message, dialect: Dialect, route: Route
-    ) -> web.StreamResponse:
-        bypass = message.headers.get(BYPASS_HEADER, "0").lower() not in ("0", "false", "")
+    def _explain(self, error: Exception) -> tuple[int, str]:
+        match error:
+            case RefusalError():
+                return error.status, f"ctxplan: {error}"
+            case MalformedRequestError():
+                return 400, str(error)
+            case RecursionError():
+                return 400, "ctxplan: the body's JSON is nested too deeply"
+            case StoreError():  # the raw request is no safe fallback, and clients retry a 503
+                log.warning("%s", error)
+                return 503, f"ctxplan: {'the store is not available' if self.tenants.keyed else error}"
+            case aiohttp.ClientError() | TimeoutError():
+                return 502, f"ctxplan: {failure(error)}"
+        log.error("a request failed", exc_info=error)
+        return 500, f"ctxplan: an internal error ({type(error).__name__})"
+
+    async def _answer(self, request: web.Request) -> web.StreamResponse:
+        if request.path in (routes.HEALTH_PATH, routes.READY_PATH):
+            return await self._probe(request)
+        with self.load.admit() as ticket:
+            engine = await self.tenants.engine_for(request)
+            request[TENANT] = engine.store.tenant
+            if KEY.search(request.rel_url.raw_path_qs):
+                raise RefusalError(400, "an access key belongs in a header, since the URL goes to the upstream")
+            if request.headers.get("upgrade", "").lower() == "websocket":  # on a 426, clients fall back to HTTP
+                raise RefusalError(426, "WebSockets are not carried: use HTTP")
+            headers, body = upstream.request_headers(request.headers), await self.load.read(request, ticket)
+            try:
+                response = await self._route(engine, request, Message(request.rel_url.raw_path_qs, headers, body))
+                if self.load.stopping:
+                    response.force_close()
+                await response.prepare(request)
+                await response.write_eof()
+                return response
+            finally:
+                if engine.defer:
+                    asyncio.get_running_loop().run_in_executor(None, engine.settle)
+
+    async def _probe(self, request: web.Request) -> web.Response:
+        """A load balancer has no key."""
+        if not self.tenants.keyed:
+            check_local(request)
+        if request.path == routes.HEALTH_PATH:
+            return routes.health(self._engine)
+        return await routes.ready(self._engine, self.load.stopping)
+
+    async def _route(self, engine: Engine, request: web.Request, message: Message) -> web.StreamResponse:
+        if request.path.startswith(routes.ROOT):
+            return await routes.own_route(engine, request, message)
+        dialect, route = (request.method == "POST" and find(message.path)) or (None, None)
         try:
-            if route is Route.COUNT:
-                return await self._pass(request, await asyncio.to_thread(count_request, self.engine, dialect, message))
-            exchange = await asyncio.to_thread(Exchange, self.engine, dialect, message, bypass)
+            if dialect and route is Route.COUNT:
+                counted = await asyncio.to_thread(count_request, engine, dialect, message)
+                return await self._carrier.pass_on(request, counted)
+            if dialect:
+                bypass = message.headers.get(BYPASS_HEADER, "0").lower() not in ("0", "false", "")
+                exchange = await asyncio.to_thread(open_exchange, engine, dialect, message, bypass)
+                return await self._carrier.converse(request, exchange)
         except UnsupportedRequestError as error:
             log.warning("a request went through untouched, because %s", error)
-            return await self._pass(request, message)
-        return await self._converse(request, exchange)
-
-    def _send(self, method: str, message: Message) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        url = upstream.target(
-            upstream.base_url(self.engine.settings.upstream, message.path, message.headers), message.path
-        )
-        headers, proxy = upstream.sendable(message.headers), _proxy_for(url.scheme, url.host or "")
-        return self.session.request(
-            method, url, headers=headers, data=message.body or None, allow_redirects=False, proxy=proxy
-        )
-
-    async def _pass(self, request: web.Request, message: Message) -> web.StreamResponse:
-        async with self._send(request.method, message) as answer:
-            response = web.StreamResponse(status=answer.status, headers=upstream.response_headers(answer.headers))
-            await response.prepare(request)
-            try:
-                async for chunk in answer.content.iter_any():
-                    await response.write(chunk)
-            except aiohttp.ClientError:
-                _cut(request)
-            return response
-
-    async def _converse(self, request: web.Request, exchange: Exchange) -> web.StreamResponse:
-        stream = web.StreamResponse()
-        try:
-            while not exchange.done:
-                async with self._send("POST", exchange.outgoing) as answer:
-                    headers = upstream.response_headers(answer.headers)
-                    headers[CALL_HEADER] = str(exchange.call_id)
-                    if answer.status == 200 and answer.content_type == "text/event-stream":
-                        if not stream.prepared:
-                            stream = web.StreamResponse(headers=headers)
-                        await _relay(request, answer, stream, exchange)
-                        continue
-                    content = await _whole(exchange.receive, answer.status, await answer.read())
-                if exchange.done and not stream.prepared:
-                    return web.Response(status=answer.status, headers=headers, body=content)
-                await _write(request, stream, content if exchange.done else b"")
-        except (asyncio.CancelledError, ConnectionResetError) as error:
-            # Leaving the `async with` above has closed the upstream connection, which stops the model.
-            if isinstance(error, asyncio.CancelledError) or request.transport is None or request.transport.is_closing():
-                await _whole(exchange.abort, "the client left")
-                raise
-            return await _failed(request, stream, exchange, error)
-        except (aiohttp.ClientError, TimeoutError) as error:
-            return await _failed(request, stream, exchange, error)
-        return stream
-
-
-async def _whole(step: Callable[[*Ts], bytes], *arguments: *Ts) -> bytes:
-    """Run a step of an exchange in a thread. If the client leaves, it ends before the next one can begin."""
-    work = asyncio.ensure_future(asyncio.to_thread(step, *arguments))
-    try:
-        return await asyncio.shield(work)
-    except asyncio.CancelledError:
-        await work
-        raise
-
-
-async def _relay(
-    request: web.Request, answer: aiohttp.ClientResponse, stream: web.StreamResponse, exchange: Exchange
-) -> None:
-    async for chunk in answer.content.iter_any():
-        await _write(request, stream, exchange.feed(chunk))
-    await _write(request, stream, await _whole(exchange.end_stream))
-
-
-async def _write(request: web.Request, stream: web.StreamResponse, data: bytes) -> None:
-    if data:
-        await stream.prepare(request)
-        await stream.write(data)
-
-
-async def _failed(
-    request: web.Request, stream: web.StreamResponse, exchange: Exchange, error: Exception
-) -> web.StreamResponse:
-    content = await _whole(exchange.abort, _failure(error))
-    if not stream.prepared:
-        return web.Response(status=502, body=content, content_type="application/json")
-    await stream.write(content)
-    return stream
-
-
-def _cut(request: web.Request) -> None:
-    """A body that broke off must not look complete."""
-    if request.transport:
-        request.transport.close()
-
-
-def _failure(error: Exception) -> str:
-    """Without the URL, whose query may hold a key."""
-    detail = f": {error}" if isinstance(error, aiohttp.ClientConnectorError) else f" ({type(error).__name__})"
-    return f"the connection to the upstream failed{detail}"
-
-
-def _error(dialect: Dialect, status: int, message: str) -> web.Response:
-    return web.json_response(dialect.error(status, message), status=status)
-
-
-@lru_cache(maxsize=16)
-def _proxy_for(scheme: str, host: str) -> str | None:
-    """HTTPS_PROXY and its kin. aiohttp's `trust_env` would also read .netrc, and override the client's credentials."""
-    return None if host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host) else getproxies().get(scheme)
+        return await self._carrier.pass_on(request, await asyncio.to_thread(engine.screen, message))

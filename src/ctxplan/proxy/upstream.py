@@ -1,13 +1,17 @@
 """Where a request goes, and which headers go with it."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from urllib.parse import parse_qs
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
 from ctxplan.dialects import anthropic, chat, find, gemini
+from ctxplan.dialects.base import Dialect
+from ctxplan.store.keys import KEY
 
 _HOP_BY_HOP = frozenset(
     {
@@ -26,27 +30,35 @@ _NOT_SENT = _HOP_BY_HOP | {"host", "content-length", "accept-encoding", "expect"
 _NOT_RETURNED = _HOP_BY_HOP | {"content-length", "content-encoding"}  # the session has decompressed the body
 
 
-def open_session() -> aiohttp.ClientSession:
-    """A model may think for as long as it likes, so only the client's own patience limits a call."""
+def open_session(silence: float) -> aiohttp.ClientSession:
+    """A model may think for as long as it likes, so a call is limited only in how long it says nothing."""
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=30, sock_read=silence),
         cookie_jar=aiohttp.DummyCookieJar(),
         skip_auto_headers=("user-agent", "content-type", "accept"),
         max_field_size=65_536,
     )
 
 
-def base_url(upstream: str | None, path: str, headers: Mapping[str, str]) -> str:
-    """A path that no dialect knows goes to the provider whose key it carries."""
-    if upstream:
-        return upstream
+def dialect_for(path: str, headers: Mapping[str, str]) -> Dialect:
+    """A path that no dialect knows belongs to the provider whose key it carries."""
     if found := find(path):
-        return found[0].PUBLIC_API
+        return found[0]
     route, _, query = path.partition("?")
     if "x-goog-api-key" in headers or "key" in parse_qs(query) or route.startswith(_GEMINI_ROOTS):
-        return gemini.PUBLIC_API
-    return anthropic.PUBLIC_API if "anthropic-version" in headers or "x-api-key" in headers else chat.PUBLIC_API
+        return gemini
+    return anthropic if "anthropic-version" in headers or "x-api-key" in headers else chat
+
+
+def base_url(upstream: str | None, path: str, headers: Mapping[str, str]) -> str:
+    return upstream or dialect_for(path, headers).PUBLIC_API
+
+
+@lru_cache(maxsize=16)
+def proxy_for(scheme: str, host: str) -> str | None:
+    """HTTPS_PROXY and its kin. aiohttp's `trust_env` would also read .netrc, and override the client's credentials."""
+    return None if host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host) else getproxies().get(scheme)
 
 
 def target(base: str, path: str) -> URL:
@@ -67,7 +79,8 @@ def request_headers(headers: CIMultiDictProxy[str]) -> dict[str, str]:
 
 
 def sendable(headers: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in headers.items() if not name.startswith("x-ctxplan-")}
+    """Without ctxplan's own headers, and without its access keys wherever a client has put them."""
+    return {name: value for name, value in headers.items() if not (name.startswith("x-ctxplan-") or KEY.search(value))}
 
 
 def response_headers(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:

@@ -66,7 +66,7 @@ def forget(session: Session, conversation: str) -> int:
 
 
 def _unused(session: Session, line: list[str]) -> list[str]:
-    parents = {id: parent for id, parent in session.rows(_parents, ids=line)}
+    parents: dict[str, str] = dict(session.rows(_parents, ids=line))
     forks = [parent for child, parent in session.rows(_children, ids=line) if child not in parents]
     for id in session.column(_called, ids=line) + forks:
         while id in parents:

@@ -15,7 +15,7 @@ from ctxplan.store.queries import columns
 from ctxplan.store.schema import keys
 from ctxplan.store.tenant import Store
 
-_SHAPE = re.compile(r"ctxplan_([0-9a-f]{12})_[0-9a-f]{48}")
+KEY = re.compile(r"ctxplan_([0-9a-f]{12})_[0-9a-f]{48}")
 _add = keys.insert()
 _all = columns(keys, "id tenant name created revoked").order_by(keys.c.tenant, keys.c.created)
 _valid = columns(keys, "tenant hash").where(keys.c.id == bindparam("key"), keys.c.revoked.is_(None))
@@ -46,7 +46,7 @@ def list_keys(database: Database) -> list[Key]:
 
 def revoke_key(database: Database, key: str, by: str) -> str:
     """Takes a key or its id, and returns the id."""
-    id = whole[1] if (whole := _SHAPE.fullmatch(key)) else key
+    id = whole[1] if (whole := KEY.fullmatch(key)) else key
     with database.writing() as session:
         tenant = session.value(_revoke, key=id, revoked=time.time())
     if tenant is None:
@@ -56,7 +56,7 @@ def revoke_key(database: Database, key: str, by: str) -> str:
 
 
 def tenant_of(database: Database, key: str) -> str | None:
-    if not (whole := _SHAPE.fullmatch(key)):
+    if not (whole := KEY.fullmatch(key)):
         return None
     with database.reading() as session:
         found = session.rows(_valid, key=whole[1])
