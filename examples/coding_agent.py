@@ -1,12 +1,15 @@
 """A coding agent that gains one line, `ctxplan.wrap`. Its long test logs reach the model as previews."""
 
-from provider import connect, run
+import subprocess
+import sys
+
+from provider import Script, connect, run
 
 import ctxplan
 from ctxplan.testing import ToolCall, Turn
 
 FILES = {"prices.py": "def with_tax(cents):\n    return int(cents * 1.2)\n"}
-SCRIPT = [
+SCRIPT: Script = [
     Turn(calls=[ToolCall("run_tests", {"input": "all"})]),
     Turn(calls=[ToolCall("read", {"input": "prices.py"})]),
     Turn(calls=[ToolCall("write", {"input": "prices.py\ndef with_tax(cents):\n    return round(cents * 1.2)\n"})]),
@@ -41,3 +44,5 @@ with connect(SCRIPT) as (client, folder):
     client = ctxplan.wrap(client, store=folder / "store.db")
 
     print(run(client, [], "A test fails. Fix the code.", {"read": read, "write": write, "run_tests": run_tests}))
+    print(flush=True)
+    subprocess.run([sys.executable, "-m", "ctxplan", "calls", "--store", folder / "store.db"], check=True)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from provider import MODEL, connect, run
+from provider import MODEL, Script, connect, run
 
 import ctxplan
 from ctxplan.testing import Prompt, ToolCall, Turn
@@ -20,7 +20,7 @@ def order(id: str) -> str:
     return f"Order {id}: a standing desk, $300, delivered damaged."
 
 
-SCRIPT: list[Any] = [Turn(calls=[ToolCall("order", {"input": "A-1042"})]), decide, decide]
+SCRIPT: Script = [Turn(calls=[ToolCall("order", {"input": "A-1042"})]), decide, decide]
 
 with connect(SCRIPT) as (client, folder), ctxplan.Planner(store=folder / "store.db") as planner:
 

@@ -13,11 +13,12 @@ from ctxplan.testing import Emulator
 from ctxplan.testing.script import Model, Step
 
 MODEL = os.environ.get("MODEL", "claude-sonnet-4-6")
+Script = Sequence[Step | Model]
 Tool = Callable[[str], str]
 
 
 @contextmanager
-def connect(script: Sequence[Step | Model]) -> Iterator[tuple[anthropic.Anthropic, Path]]:
+def connect(script: Script) -> Iterator[tuple[anthropic.Anthropic, Path]]:
     """A client and a scratch folder. The model is real if there is a key, and otherwise the emulator plays `script`."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         if os.environ.get("ANTHROPIC_API_KEY"):
@@ -31,7 +32,9 @@ def connect(script: Sequence[Step | Model]) -> Iterator[tuple[anthropic.Anthropi
 def run(client: anthropic.Anthropic, messages: list[Any], question: str, tools: Mapping[str, Tool]) -> str:
     """An append-only tool loop, which knows nothing of ctxplan. Each tool takes one string."""
     schema = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
-    declared: list[Any] = [{"name": name, "description": f.__doc__, "input_schema": schema} for name, f in tools.items()]
+    declared: list[Any] = [
+        {"name": name, "description": f.__doc__, "input_schema": schema} for name, f in tools.items()
+    ]
     messages.append({"role": "user", "content": question})
     for _ in range(20):
         reply = client.messages.create(model=MODEL, max_tokens=2000, tools=declared, messages=messages)

@@ -4,7 +4,7 @@ import re
 import sqlite3
 from typing import Any
 
-from provider import MODEL, connect, run
+from provider import MODEL, Script, connect, run
 
 import ctxplan
 from ctxplan.testing import ToolCall, Turn
@@ -15,7 +15,7 @@ PASSAGES = {
     "tides-3": "A funnel-shaped bay amplifies a tide whose period is close to its own.",
     "waves-1": "Wind waves grow with the wind's speed, its duration and the fetch.",
 }
-SCRIPT = [
+SCRIPT: Script = [
     Turn(calls=[ToolCall("note", {"input": "The reader wants to go rock-pooling at the lowest water."})]),
     "Go at new or full moon, when spring tides uncover the most shore [tides-1].",
     "The quarter moons bring neap tides, which have the smallest range [tides-2].",

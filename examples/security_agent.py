@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from provider import connect, run
+from provider import Script, connect, run
 
 import ctxplan
 from ctxplan.testing import Prompt, ToolCall, Turn
@@ -22,7 +22,9 @@ def result(rule: str, level: str, path: str, line: int, snippet: str) -> dict[st
 def scan(_: str) -> str:
     """Scan the repository, and return the report as SARIF."""
     results = [result("unused-import", "note", f"app/views{n}.py", 3, f"import helper{n}") for n in range(3000)]
-    results[1700] = result("sql-injection", "error", "app/orders.py", 88, "db.execute('SELECT * FROM t WHERE ' + where)")
+    results[1700] = result(
+        "sql-injection", "error", "app/orders.py", 88, "db.execute('SELECT * FROM t WHERE ' + where)"
+    )
     runs = [{"tool": {"driver": {"name": "example-scanner"}}, "results": results}]
     return json.dumps({"version": "2.1.0", "runs": runs}, indent=1)
 
@@ -36,7 +38,7 @@ def conclude(prompt: Prompt) -> str:
     return f"SQL injection in app/orders.py:88, where a query is built from input ({REF.findall(prompt.text)[0]})"
 
 
-SCRIPT: list[Any] = [Turn(calls=[ToolCall("scan", {"input": "."})]), look_closer, conclude]
+SCRIPT: Script = [Turn(calls=[ToolCall("scan", {"input": "."})]), look_closer, conclude]
 
 with connect(SCRIPT) as (client, folder), ctxplan.Planner(store=folder / "store.db") as planner:
     planner.source(lambda: RULES, id="rules", kind="instruction")
@@ -47,5 +49,7 @@ with connect(SCRIPT) as (client, folder), ctxplan.Planner(store=folder / "store.
 
     for ref in dict.fromkeys(REF.findall(findings)):  # an auditor can get the evidence back, byte for byte
         report = planner.restore(ref)
-        print(f"{ref}: {len(report):,} characters, {'the same as' if report == scan('.') else 'not'} the scanner's report")
+        print(
+            f"{ref}: {len(report):,} characters, {'the same as' if report == scan('.') else 'not'} the scanner's report"
+        )
     print("\n" + session.explain())

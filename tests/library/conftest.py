@@ -10,4 +10,4 @@ def desk(tmp_path):
     with desk.stack:
         yield desk
         assert desk.may_reject or not desk.emulator.rejected, [call.error for call in desk.emulator.rejected]
-        assert not [warning for trace in desk.traces for warning in trace.warnings if "changed nothing" in warning]
+        assert not [run.rule for trace in desk.traces for run in trace.rules if run.reason == "it failed"]

@@ -108,7 +108,11 @@ def test_a_source_is_given_its_dependencies_the_query_and_the_state(desk):
         Source(remember, id="shared", tier="system", max_tokens=300),
     )
     call = planner.session(state={"user": "ada"}).prepare(HELLO, "anthropic")
-    assert (given[200].values, given[200].query, given[200].state) == ({"list": ["one", "two"]}, "Hello.", {"user": "ada"})
+    assert (given[200].values, given[200].query, given[200].state) == (
+        {"list": ["one", "two"]},
+        "Hello.",
+        {"user": "ada"},
+    )
     assert (given[300].query, given[300].state, given[300].request) == ("", {}, {})
     assert "Hello." in str(call.body)
 

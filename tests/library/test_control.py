@@ -85,10 +85,12 @@ def test_a_fork_reads_its_parents_cache_and_goes_its_own_way(desk, model):
 def test_an_outcome_and_its_corrections_reach_the_ledger(desk):
     session = desk.planner().session("ticket-42")
     with pytest.raises(ctxplan.CtxplanError, match="ticket-42"):
-        session.record_outcome("success")
+        session.record_outcome("accepted")
     desk.agent(session, MESSAGES).ask()
-    session.record_outcome("success", "Wrong branch.")
-    assert [(row.run_id, row.task_outcome) for row in desk.store.ledger()] == [("ticket-42", "success")]
+    with pytest.raises(ValueError, match="'accepted' or 'rejected', not 'fine'"):
+        session.record_outcome("fine")
+    session.record_outcome("accepted", "Wrong branch.")
+    assert [(row.run_id, row.task_outcome) for row in desk.store.ledger()] == [("ticket-42", "accepted")]
     assert desk.store.outcome("ticket-42").corrections == ("Wrong branch.",)
 
 
@@ -177,6 +179,23 @@ def test_a_late_summary_is_left_out_is_not_tried_again_and_is_still_billed(desk)
     agent.ask("Sure?")
     assert len(tries) == 1 and "Late." not in desk.prompts[-1].text and desk.traces[-1].summary_cost > 0
     assert any("summary was left out" in warning for warning in desk.traces[-2].warnings)
+
+
+def test_redaction_covers_sources_items_pins_and_the_summariser(desk):
+    planner = desk.planner(
+        Source(lambda: "The wiki says SECRET-1.", id="wiki"),
+        Source(lambda: "Use SECRET-2.", id="rules", kind="instruction"),
+        redact={"patterns": {"secret": r"SECRET-\d"}},
+    )
+    given = []
+    planner.summariser(after=3000, keep=1)(lambda transcript: given.append(transcript) or "It saw SECRET-3.")
+    session = planner.session()
+    session.add("Found SECRET-4.")
+    session.pin(source("spec") + "# SECRET-5")
+    desk.script(bash("cat spec.py"), *reading(3))
+    desk.agent(session, MESSAGES, run=lambda command: shell(command) + "# SECRET-5").ask()
+    assert "59 + len('spec')" in desk.prompts[-1].text and "> It saw [REDACTED" in desk.prompts[-1].text
+    assert not any("SECRET-" in text for text in [*given, *(prompt.text for prompt in desk.prompts)])
 
 
 def first_line(result):

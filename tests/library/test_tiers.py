@@ -230,8 +230,9 @@ def test_a_tool_that_is_defined_twice_is_named(desk):
 
 
 @pytest.mark.parametrize("model", [MESSAGES.model, BOUND])
-def test_with_planning_off_the_sources_still_reach_the_model(desk, model):
-    planner = desk.planner(text("rules", "Be brief.", kind="instruction"), text("hits", "A page."), mode="off")
+@pytest.mark.parametrize("mode", ["off", "shadow", "stable"])
+def test_in_a_mode_that_removes_nothing_the_sources_still_reach_the_model(desk, model, mode):
+    planner = desk.planner(text("rules", "Be brief.", kind="instruction"), text("hits", "A page."), mode=mode)
     desk.script(bash("run build"), "Done.")
     desk.agent(planner.session(), MESSAGES, model=model).ask()
     assert all(each in desk.prompts[1].text for each in ("Be brief.", "A page.", needle("build")))

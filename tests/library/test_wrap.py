@@ -98,7 +98,9 @@ def test_the_original_client_and_the_callers_messages_are_left_alone(desk):
 @pytest.mark.parametrize("http", [httpx, httpx2], ids=["httpx", "httpx2"])
 def test_the_clients_own_http_settings_still_apply(desk, http):
     seen = []
-    own = http.Client(verify=tls(), headers={"x-team": "red"}, event_hooks={"response": [lambda r: seen.append(r.read())]})
+    own = http.Client(
+        verify=tls(), headers={"x-team": "red"}, event_hooks={"response": [lambda r: seen.append(r.read())]}
+    )
     client = wrapped(desk, "chat", http_client=own, default_headers={"x-ctxplan-run": "nightly"})
     raw = client.chat.completions.with_raw_response.create(model="gpt-5", messages=HELLO["messages"])
     assert raw.parse().choices[0].message.content == "ok" and len(seen) == 1
@@ -113,6 +115,21 @@ def test_other_endpoints_pass_through(desk):
     with pytest.raises(anthropic.NotFoundError) as raised:
         wrapped(desk).files.retrieve_metadata("none")
     assert raised.value.body and desk.emulator.other_calls[0].path.startswith("/v1/files/none")
+
+
+def test_requests_that_are_not_planned_are_still_redacted(desk):
+    client = ctxplan.wrap(sdk_client("chat", desk.url), store=desk.location, redact={"patterns": {"pin": r"\d{6}"}})
+    with pytest.raises(openai.NotFoundError):
+        client.embeddings.create(model="any", input="The pin is 918273.")
+    assert desk.emulator.other_calls[0].body["input"] == "The pin is [REDACTED:pin]."
+
+
+def test_shadow_mode_sends_the_request_untouched_and_explains_it(desk, stream):
+    desk.script(bash("run build"), "Done.")
+    session = desk.planner(mode="shadow").session()
+    Agent(ThroughSdk(session.wrap(sdk_client("anthropic", desk.url)), MESSAGES), MESSAGES, MESSAGES.model, stream).ask()
+    assert needle("build") in desk.prompts[1].text and "reduce_new_results" in session.explain()
+    assert len(desk.traces) == 2
 
 
 def test_upstream_errors_are_the_sdks_own_and_are_retried_by_it(desk):
@@ -166,7 +183,7 @@ def test_a_stream_that_is_collected_during_a_write_does_not_hang(desk):
     gc.disable()
     try:
         next(planner.session().wrap(sdk_client("anthropic", desk.url)).messages.create(**HELLO, stream=True))
-        with planner._registry.store().database.writing():
+        with planner._registry.engine().store.database.writing("default"):
             gc.collect()
     finally:
         gc.enable()

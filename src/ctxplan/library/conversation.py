@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from ctxplan.core.catalog import Catalog, make_catalog
 from ctxplan.core.extras import NO_EXTRAS, Extras
 from ctxplan.core.request import Message
-from ctxplan.core.settings import Mode
 from ctxplan.core.trace import LedgerRow
 from ctxplan.dialects.base import Dialect
-from ctxplan.exchange import Exchange, count_request
+from ctxplan.exchange import Exchange, count_request, open_exchange
+from ctxplan.execute.screen import screen
 from ctxplan.execute.wire import read_request
 from ctxplan.library.bind import Fetched, bind, blocking
 from ctxplan.library.emergent import FOUND
@@ -27,9 +27,11 @@ from ctxplan.library.registry import Registry
 from ctxplan.library.sources import Spec
 from ctxplan.library.summaries import SUMMARY, Batch, as_source, due
 from ctxplan.models import find_profile
+from ctxplan.shadow import Shadow
 
 RUN_HEADER = "x-ctxplan-run"
 BYPASS_HEADER = "x-ctxplan-bypass"
+Open = Exchange | Shadow
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,14 @@ class Conversation:
     state: dict[str, Any] = field(default_factory=dict)
     memory: Memory = field(default_factory=Memory)
     latches: Latches = field(default_factory=Latches)
-    last_call: int = 0
     summarises: bool = True
+    _last: int | Shadow = 0
+    """The newest call. In shadow mode it has no id until it is over."""
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def last_call(self) -> int:
+        return self._last if isinstance(self._last, int) else self._last.call_id
 
     def update(self, change: Callable[[Memory], Memory]) -> None:
         with self._lock:
@@ -73,12 +80,12 @@ class Conversation:
         fetched = await bind(gathering.wanted(catalog, self.state), gathering.latched)
         return await asyncio.to_thread(self._settle, catalog, gathering, fetched)
 
-    def open(self, incoming: Incoming, extras: Extras) -> Exchange:
+    def open(self, incoming: Incoming, extras: Extras) -> Open:
         message, engine = incoming.message, self.registry.engine(incoming.upstream)
         bypass = message.headers.get(BYPASS_HEADER, "0").lower() not in ("0", "false", "")
         labelled = replace(message, headers={**message.headers, RUN_HEADER: self.id}) if self.id else message
-        exchange = Exchange(engine, incoming.dialect, labelled, bypass, extras)
-        self.last_call = exchange.call_id or self.last_call
+        exchange = open_exchange(engine, incoming.dialect, labelled, bypass, extras)
+        self._last = exchange if isinstance(exchange, Shadow) else exchange.call_id
         return exchange
 
     def for_counting(self) -> "Conversation":
@@ -89,7 +96,9 @@ class Conversation:
         return count_request(self.registry.engine(incoming.upstream), incoming.dialect, incoming.message, extras)
 
     def read(self, incoming: Incoming) -> tuple[Catalog, Gathering]:
-        request = read_request(incoming.dialect, incoming.message)
+        """Redacted, as the engine will read it, so that blocks have the same ids and no source sees a secret."""
+        message = screen(incoming.message, replace(self.registry.settings, cache_salt=False), b"")
+        request = read_request(incoming.dialect, message)
         catalog = make_catalog(request, request.history)
         return catalog, self.plan(request.model, catalog, incoming.upstream)
 
@@ -118,7 +127,7 @@ class Conversation:
 
     def _batch(self, catalog: Catalog | None, memory: Memory) -> Batch | None:
         summariser, settings = self.registry.summariser, self.registry.settings
-        if not (summariser and catalog and self.summarises) or catalog.request.remote or settings.mode is Mode.OFF:
+        if not (summariser and catalog and self.summarises) or catalog.request.remote or not self.registry.removes:
             return None
         pinned = replace(catalog, request=replace(catalog.request, extras=Extras(pinned=memory.pins_in(catalog))))
         return due(summariser, pinned, memory.settled, memory.finished, settings)
@@ -135,10 +144,12 @@ class Conversation:
     def _settle(self, catalog: Catalog, gathering: Gathering, fetched: Mapping[str, Fetched]) -> Extras:
         kept = dict(fetched)
         for id, each in fetched.items():
-            if each.value and id in gathering.versions:
-                latches = self._latches(gathering.sources[id].spec)
-                kept[id] = changed(each, value=latches.keep(id, gathering.versions[id], each.value))
-        secret = None if self.registry.settings.mode is Mode.OFF else self.registry.store().secret
+            if each.value:
+                value = replace(each.value, items=tuple(map(self.registry.redacted, each.value.items)))
+                if id in gathering.versions:
+                    value = self._latches(gathering.sources[id].spec).keep(id, gathering.versions[id], value)
+                kept[id] = changed(each, value=value)
+        secret = self.registry.engine().store.secret if self.registry.removes else None
         with self._lock:
             extras, self.memory = gathering.settle(catalog, self.memory, kept, secret)
         return extras

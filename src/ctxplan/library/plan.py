@@ -13,11 +13,12 @@ from ctxplan.library.sources import Spec
 
 LEAST = 120  # tokens for a label, a ref and a line or two
 _SHARE = 0.25  # of the window, so that the history has the rest
+_MOST = 32_000  # however large the window, since turn values are paid for in full on every call
 _REPLY = 4000
 
 
 class Room(Struct, frozen=True):
-    """Sizes are estimated tokens."""
+    """The window is in the model's tokens, and the rest in estimated ones."""
 
     window: int
     fixed: int
@@ -91,11 +92,14 @@ def _row(step: Step) -> tuple[str, ...]:
 def make_room(
     catalog: Catalog | None, profile: Profile, thresholds: Thresholds, budget: int | None, pinned: frozenset[str]
 ) -> Room:
-    window = round(((catalog and catalog.request.window) or profile.window) / profile.token_scale)
+    stated = (catalog and catalog.request.window) or profile.window
+    window = round(stated / profile.token_scale)
     fixed = _fixed(catalog, pinned) if catalog else 0
     limit = min(window - min(_REPLY, window // 16) - fixed, budget or window)
-    share = min(budget or round(window * _SHARE), round(window * thresholds.aggressive_prune) - fixed, limit)
-    return Room(window, fixed, limit, max(0, share))
+    share = min(
+        budget or min(_MOST, round(window * _SHARE)), round(window * thresholds.aggressive_prune) - fixed, limit
+    )
+    return Room(stated, fixed, limit, max(0, share))
 
 
 def _fixed(catalog: Catalog, pinned: frozenset[str]) -> int:

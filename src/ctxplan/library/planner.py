@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
 from ctxplan.config import load_settings
-from ctxplan.core.errors import NotFoundError, SettingsError
+from ctxplan.core.errors import SettingsError
 from ctxplan.core.settings import Settings
 from ctxplan.library.conversation import Conversation
 from ctxplan.library.errors import CatalogError
@@ -39,6 +39,7 @@ class Options(TypedDict, total=False):
     redact: Mapping[str, Any]
     experiment: Mapping[str, Any]
     limits: Mapping[str, float]
+    telemetry: Mapping[str, bool]
     cache_salt: bool
     tenant: str
     upstream: str
@@ -101,9 +102,7 @@ class Planner:
 
     def restore(self, ref: str) -> str:
         """The whole original behind a ref."""
-        if artifact := self._registry.store().artifact(ref):
-            return artifact.text
-        raise NotFoundError(f"the store has no ref {ref!r}")
+        return self._registry.engine().store.restore(ref, by="library").text
 
     def close(self) -> None:
         self._registry.close()

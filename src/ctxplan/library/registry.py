@@ -1,21 +1,28 @@
 """All that the sessions of one planner share."""
 
+import dataclasses
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from ctxplan.config import store_location
-from ctxplan.core.settings import Settings
+from ctxplan.core.settings import Mode, Settings
 from ctxplan.engine import Engine
+from ctxplan.execute.redact import redact_text
 from ctxplan.library.errors import CatalogError
 from ctxplan.library.latches import Latches
 from ctxplan.library.rules import ALWAYS
 from ctxplan.library.sources import Source, make_catalog
 from ctxplan.library.summaries import SUMMARY, Summariser
+from ctxplan.library.values import encodable
 from ctxplan.optimize.draft import Rule
 from ctxplan.store import Database, Store
+from ctxplan.store.retention import housekeeping
+from ctxplan.telemetry import observing
 
 
 @dataclass
@@ -28,7 +35,8 @@ class Registry:
     """Replaced and never changed, so that a call under way sees one catalog."""
     summariser: Summariser | None = None
     latches: Latches = field(default_factory=Latches)
-    _store: Store | None = None
+    _engines: dict[str | None, Engine] = field(default_factory=dict)
+    _close: Callable[[], object] = field(default=lambda: None)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def add(self, sources: Iterable[Source]) -> None:
@@ -52,19 +60,37 @@ class Registry:
                 stale.add(id)
         return stale
 
-    def store(self) -> Store:
-        """Opened on first use, so that planning alone touches no file."""
-        with self._lock:
-            self._store = self._store or Store(Database(store_location(self.settings)), self.settings.tenant)
-            return self._store
+    @property
+    def removes(self) -> bool:
+        """Whether this mode takes anything out of a prompt, for the model to restore."""
+        return self.settings.mode not in (Mode.OFF, Mode.SHADOW, Mode.STABLE)
 
-    def engine(self, upstream: str | None) -> Engine:
+    def redacted(self, text: str) -> str:
+        return redact_text(encodable(text), self.settings.redact)
+
+    def engine(self, upstream: str | None = None) -> Engine:
         """`upstream` is where the client sends its requests, which prices and statistics depend on."""
-        settings = replace(self.settings, upstream=upstream)
-        return Engine(self.store(), settings, self.clock, rules=self.rules, always=ALWAYS)
+        with self._lock:
+            if not self._engines:
+                self._engines[None] = self._open()
+            if upstream not in self._engines:
+                settings = replace(self.settings, upstream=upstream)
+                self._engines[upstream] = dataclasses.replace(self._engines[None], settings=settings)
+            return self._engines[upstream]
+
+    def _open(self) -> Engine:
+        """On first use, so that planning alone touches no file. A port for metrics is the proxy's, not ours."""
+        settings = replace(self.settings, upstream=None, telemetry=replace(self.settings.telemetry, metrics_port=None))
+        with ExitStack() as stack:
+            database = stack.enter_context(closing(Database(store_location(settings))))
+            store, observers = Store(database, settings.tenant), stack.enter_context(observing(settings))
+            stack.enter_context(housekeeping(database, settings, self.clock))
+            self._close = weakref.finalize(self, stack.pop_all().close)
+        return Engine(store, settings, self.clock, rules=self.rules, always=ALWAYS, observers=observers)
 
     def close(self) -> None:
         with self._lock:
-            if self._store:
-                self._store.database.close()
-            self._store = None
+            for engine in self._engines.values():
+                engine.settle()
+            self._engines.clear()
+            self._close()

@@ -30,7 +30,7 @@ def wrap_client(client: Client, conversation: Conversation) -> Client:
         raise TypeError("wrap the google.genai.Client itself, and take `.aio` from the result")
     else:
         raise TypeError(f"ctxplan wraps a client of anthropic, openai or google-genai, not {name}")
-    conversation.registry.store()  # a store that cannot be opened should fail here, and not in mid-run
+    conversation.registry.engine()  # a store that cannot be opened should fail here, and not in mid-run
     return wrapped
 
 

@@ -2,11 +2,12 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
-from typing import Any, overload
+from typing import Any, Literal, overload
 
 from msgspec.structs import replace
 
 from ctxplan.core.errors import NotFoundError
+from ctxplan.core.trace import OUTCOMES
 from ctxplan.library.bodies import Protocol, to_message
 from ctxplan.library.call import Call
 from ctxplan.library.conversation import Conversation, Incoming
@@ -14,8 +15,7 @@ from ctxplan.library.emergent import FOUND
 from ctxplan.library.errors import CatalogError
 from ctxplan.library.plan import Plan
 from ctxplan.library.sdks import Client, wrap_client
-from ctxplan.library.transport import open_exchange
-from ctxplan.library.values import encodable
+from ctxplan.library.transport import open_async
 
 
 def new_id(given: str | None) -> str:
@@ -64,7 +64,7 @@ class Session:
 
     async def aprepare(self, request: Mapping[str, Any], /, protocol: Protocol) -> Call:
         incoming = self._to_send(request, protocol)
-        return Call(await open_exchange(self._conversation, incoming))
+        return Call(await open_async(self._conversation, incoming))
 
     def _to_send(self, request: Mapping[str, Any], protocol: Protocol) -> Incoming:
         if request.get("stream"):
@@ -81,7 +81,7 @@ class Session:
         if spec.id != source or spec.tier != "emergent":
             raise CatalogError(f"there is no emergent source {source!r}")
         if text.strip():
-            item = source, encodable(text)
+            item = source, self._conversation.registry.redacted(text)
             self._conversation.update(lambda memory: replace(memory, added=(*memory.added, item)))
 
     def invalidate(self, *ids: str) -> None:
@@ -95,10 +95,15 @@ class Session:
 
     def pin(self, *ids: str) -> None:
         """Keep these whole and in view: sources by their id, and tool results by their call's id or their text."""
-        self._conversation.update(lambda memory: replace(memory, pinned=memory.pinned.union(filter(None, ids))))
+        names = self._names(ids)
+        self._conversation.update(lambda memory: replace(memory, pinned=memory.pinned | names))
 
     def unpin(self, *ids: str) -> None:
-        self._conversation.update(lambda memory: replace(memory, pinned=memory.pinned.difference(ids)))
+        names = self._names(ids)
+        self._conversation.update(lambda memory: replace(memory, pinned=memory.pinned - names))
+
+    def _names(self, ids: Sequence[str]) -> set[str]:
+        return {name for id in ids if id for name in (id, self._conversation.registry.redacted(id))}
 
     def finish_task(self) -> None:
         """Nothing to come depends on the work sent so far, so it may fold away as soon as that pays."""
@@ -108,10 +113,12 @@ class Session:
         """A session for a sub-agent. It starts with the same values, so the same messages read the same cache."""
         return Session(self._conversation.fork(new_id(id)))
 
-    def record_outcome(self, outcome: str, corrections: Sequence[str] = ()) -> None:
+    def record_outcome(self, outcome: Literal["accepted", "rejected"], corrections: Sequence[str] = ()) -> None:
         """Put in the ledger how the run ended, and what a person had to correct."""
-        corrections = [corrections] if isinstance(corrections, str) else corrections
-        self._conversation.registry.store().record_outcome(self.id, outcome, corrections)
+        if outcome not in OUTCOMES:
+            raise ValueError(f"an outcome is {' or '.join(map(repr, OUTCOMES))}, not {outcome!r}")
+        registry, texts = self._conversation.registry, [corrections] if isinstance(corrections, str) else corrections
+        registry.engine().store.record_outcome(self.id, outcome, list(map(registry.redacted, texts)))
 
     def explain(self) -> str:
         """EXPLAIN ANALYZE for the newest call."""
@@ -119,4 +126,4 @@ class Session:
 
         if not self._conversation.last_call:
             raise NotFoundError(f"session {self.id} has made no call")
-        return explain(self._conversation.registry.store().call(self._conversation.last_call))
+        return explain(self._conversation.registry.engine().store.call(self._conversation.last_call))

@@ -13,10 +13,9 @@ from typing import Any, TypeVar, TypeVarTuple
 
 from ctxplan.core.errors import CtxplanError, MalformedRequestError, UnsupportedRequestError
 from ctxplan.core.request import Message
-from ctxplan.dialects import find
+from ctxplan.dialects import chat, find
 from ctxplan.dialects.base import Route
-from ctxplan.exchange import Exchange
-from ctxplan.library.conversation import Conversation, Incoming
+from ctxplan.library.conversation import Conversation, Incoming, Open
 
 CALL_HEADER = "x-ctxplan-call"
 _FRAMING = ("content-length", "transfer-encoding")
@@ -43,13 +42,20 @@ class _Carrier:
     conversation: Conversation
     for_sdk: Callable[[CtxplanError], CtxplanError]
 
-    def _incoming(self, request: Any, body: bytes) -> tuple[Incoming, Route]:
+    def _read(self, request: Any, body: bytes) -> tuple[Incoming, Route | None]:
         url, found = request.url, find(request.url.path)
-        assert found is not None
+        dialect, route = found or (chat, None)
         origin = f"{url.scheme}://{url.netloc.decode()}"
         headers = {name: value for name, value in request.headers.items() if name not in _FRAMING}
         message = Message(url.raw_path.decode(), headers, body)
-        return Incoming(found[0], message, None if origin == found[0].PUBLIC_API else origin), found[1]
+        return Incoming(dialect, message, None if origin == dialect.PUBLIC_API else origin), route
+
+    def _unplanned(self, incoming: Incoming) -> Message:
+        """It is still redacted, if the settings demand that."""
+        try:
+            return self.conversation.registry.engine().screen(incoming.message)
+        except CtxplanError as error:
+            raise self.for_sdk(error) from error.__cause__
 
     @contextmanager
     def _planning(self) -> Iterator[None]:
@@ -66,10 +72,10 @@ class _Carrier:
         url, headers = request.url.copy_with(raw_path=message.path.encode()), sendable(message.headers)
         return self.http.Request("POST", url, headers=headers, content=message.body, extensions=request.extensions)
 
-    def _response(self, exchange: Exchange, first: Piece, rest: Any) -> Any:
+    def _response(self, exchange: Open, first: Piece, rest: Any) -> Any:
         answer, data = first
         headers = [(name, value) for name, value in answer.headers.raw if name.decode().lower() not in _NOT_RETURNED]
-        headers.append((CALL_HEADER.encode(), b"%d" % exchange.call_id))
+        headers += [(CALL_HEADER.encode(), b"%d" % exchange.call_id)] * bool(exchange.call_id)
         kept = {name: answer.extensions[name] for name in ("http_version", "reason_phrase") & answer.extensions.keys()}
         return self.http.Response(
             answer.status_code, headers=headers, stream=_body(self.http)(data, rest), extensions=kept
@@ -85,8 +91,9 @@ class _Carrier:
         )
 
 
-def _is_planned(request: Any) -> bool:
-    return request.method == "POST" and find(request.url.path) is not None
+def _is_json(request: Any) -> bool:
+    """Anything else, such as an upload, passes unread."""
+    return bool(request.method == "POST" and request.headers.get("content-type", "").startswith("application/json"))
 
 
 def _is_stream(answer: Any) -> bool:
@@ -99,7 +106,7 @@ def _why(error: BaseException) -> str:
     return _LEFT
 
 
-def _abandon(exchange: Exchange) -> None:
+def _abandon(exchange: Open) -> None:
     """The garbage collector may close a stream in a thread that is writing to the store, and would wait for itself."""
     if not (exchange.done or sys.is_finalizing()):
         thread = threading.Thread(target=exchange.abort, args=[_LEFT], name="ctxplan-abort")
@@ -109,17 +116,16 @@ def _abandon(exchange: Exchange) -> None:
 
 class Transport(_Carrier):
     def handle_request(self, request: Any) -> Any:
-        if not _is_planned(request):
+        if not _is_json(request):
             return self._passed(self._send(request))
-        (incoming, route), exchange = self._incoming(request, request.read()), None
-        message = incoming.message
+        (incoming, route), message, exchange = self._read(request, request.read()), None, None
         with self._planning():
             if route is Route.COUNT:
                 message = self.conversation.count(incoming, self.conversation.for_counting().gather(incoming))
-            else:
+            elif route:
                 exchange = self.conversation.open(incoming, self.conversation.gather(incoming))
         if exchange is None:
-            return self._passed(self._send(self._outgoing(request, message)))
+            return self._passed(self._send(self._outgoing(request, message or self._unplanned(incoming))))
         pieces = self._converse(request, exchange)
         # The status is not known before the first bytes, since a refused request may yet be recovered.
         return self._response(exchange, next(piece for piece in pieces if piece[1] or exchange.done), pieces)
@@ -127,7 +133,7 @@ class Transport(_Carrier):
     def _send(self, request: Any) -> Any:
         return self.inner.send(request, stream=True, follow_redirects=False)
 
-    def _converse(self, request: Any, exchange: Exchange) -> Generator[Piece, None, None]:
+    def _converse(self, request: Any, exchange: Open) -> Generator[Piece, None, None]:
         try:
             while not exchange.done:
                 with closing(self._send(self._outgoing(request, exchange.outgoing))) as answer:
@@ -152,18 +158,17 @@ class Transport(_Carrier):
 
 class AsyncTransport(_Carrier):
     async def handle_async_request(self, request: Any) -> Any:
-        if not _is_planned(request):
+        if not _is_json(request):
             return self._passed(await self._send(request))
-        (incoming, route), exchange = self._incoming(request, await request.aread()), None
-        message = incoming.message
+        (incoming, route), message, exchange = self._read(request, await request.aread()), None, None
         with self._planning():
             if route is Route.COUNT:
                 extras = await self.conversation.for_counting().agather(incoming)
                 message = await asyncio.to_thread(self.conversation.count, incoming, extras)
-            else:
-                exchange = await open_exchange(self.conversation, incoming)
+            elif route:
+                exchange = await open_async(self.conversation, incoming)
         if exchange is None:
-            return self._passed(await self._send(self._outgoing(request, message)))
+            return self._passed(await self._send(self._outgoing(request, message or self._unplanned(incoming))))
         pieces = self._converse(request, exchange)
         first = await anext(pieces)
         while not (first[1] or exchange.done):
@@ -173,7 +178,7 @@ class AsyncTransport(_Carrier):
     async def _send(self, request: Any) -> Any:
         return await self.inner.send(request, stream=True, follow_redirects=False)
 
-    async def _converse(self, request: Any, exchange: Exchange) -> AsyncGenerator[Piece, None]:
+    async def _converse(self, request: Any, exchange: Open) -> AsyncGenerator[Piece, None]:
         try:
             while not exchange.done:
                 async with aclosing(await self._send(self._outgoing(request, exchange.outgoing))) as answer:
@@ -193,7 +198,7 @@ class AsyncTransport(_Carrier):
         await self.inner.aclose()
 
 
-async def open_exchange(conversation: Conversation, incoming: Incoming) -> Exchange:
+async def open_async(conversation: Conversation, incoming: Incoming) -> Open:
     return await _whole(conversation.open, incoming, await conversation.agather(incoming))
 
 

@@ -38,7 +38,8 @@ def store_spills(draft: Draft) -> Change | Skip:
         return Skip("no source has newly spilled")
     added = {spill.ref: Rendering(Action.REDUCE, "fit_sources", ref=spill.ref) for spill in new}
     layout = replace(draft.layout, renderings=draft.layout.renderings | added)
-    return Change(layout, f"stored {', '.join(spill.source for spill in new)}", artifacts=new)
+    kept = tuple(replace(spill, keep_days=draft.snapshot.settings.artifacts.keep_days) for spill in new)
+    return Change(layout, f"stored {', '.join(spill.source for spill in new)}", artifacts=kept)
 
 
 def append_sources(draft: Draft) -> Change | Skip:
