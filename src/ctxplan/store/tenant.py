@@ -238,7 +238,12 @@ def _since(call: Call, purged: frozenset[str]) -> frozenset[str]:
 
 
 def _statistics(session: Session, subject: str) -> Statistics:
-    return rows.optional(session.value(queries.seen, subject=subject), Statistics) or Statistics()
+    """They can be learnt again, so damaged ones must not stop every call to that model."""
+    seen = session.value(queries.seen, subject=subject)
+    try:
+        return rows.optional(seen, Statistics) or Statistics()
+    except StoreError:
+        return Statistics()
 
 
 def _add_artifacts(
