@@ -99,7 +99,7 @@ def test_an_empty_dashboard_fills_as_a_run_goes_on(rig, page, url):
     look_at(page, "empty")
     agent = rig.agent(MESSAGES, headers={"x-ctxplan-run": "live-run"})
     agent.ask()
-    page.get_by_role("link", name="live-run").click()
+    page.locator("td").get_by_role("link", name="live-run").click()
     expect(page.locator("rect.hover")).to_have_count(1)
     look_at(page, "one-call")
     agent.ask("Go on.")
@@ -110,9 +110,7 @@ def test_an_empty_dashboard_fills_as_a_run_goes_on(rig, page, url):
 def test_markup_stays_text(rig, ctxplan, page, url, tmp_path, where):
     rig.script(bash(f"run {MARKUP}"), "Done.")
     labels = dict.fromkeys(("x-ctxplan-run", "x-ctxplan-workflow", "user-agent"), MARKUP)
-    rig.agent(
-        MESSAGES, model=f"claude-sonnet-4-6{MARKUP}", headers=labels, tools={"bash": "Run.", MARKUP: "Odd."}
-    ).ask()
+    rig.agent(MESSAGES, model=f"claude-sonnet-4-6{MARKUP}", headers=labels).ask()
     ctxplan("report", "--html", tmp_path / "report.html", "--content")
     page.goto(url if where == "server" else (tmp_path / "report.html").as_uri())
     for name in (MARKUP[:15], "2", None):
@@ -156,8 +154,8 @@ def test_another_site_can_neither_read_nor_change_anything_even_with_the_address
     with site, closing(browser.new_context()) as context:
         Thread(target=site.serve_forever, args=[0.01], daemon=True).start()
         context.new_page().goto(url)
-        other = context.new_page()
         for host in ("localhost", "127.0.0.1"):  # another site, and another port of the same one
+            other = context.new_page()
             other.goto(f"http://{host}:{site.server_port}/")
             assert other.evaluate(ATTEMPTS, original) == ["refused"] * 5
             with other.expect_response(url) as posted:

@@ -97,7 +97,7 @@ def test_reading_a_call_or_an_original_goes_into_the_audit_log(rig, http, ref):
     before = len(rig.store.events(100))
     for page in ("", "version", "run?id=a%2Fb%3Fc%26d", "call?id=2", f"original?ref={ref}"):
         assert http.get(page).status_code == 200
-    assert [(each.action, each.subject, each.by) for each in rig.store.events(100)[before:]] == [
+    assert [(each.action, each.subject, each.actor) for each in rig.store.events(100)[before:]] == [
         ("read", "call 2", "dashboard"),
         ("restore", ref, "dashboard"),
         ("restore", ref, "dashboard"),

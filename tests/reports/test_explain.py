@@ -26,9 +26,10 @@ def test_the_last_call_is_explained_phase_by_phase(rig, ctxplan, protocol):
 
 
 def test_an_epoch_shows_the_sums_that_justified_it(rig, ctxplan):
-    rig.script(*reading(45))
+    rig.script(*reading(25), *reading(25, "other"))
     agent = rig.agent(MESSAGES)
     agent.ask()
+    agent.ask("Now something else.")
     epoch = next(turn.call_id for turn, trace in zip(agent.turns, agent.traces, strict=True) if trace.epoch)
     sums = r"evict [\d.]+k now: costs \$[\d.]+, saves \$[\d.]+ a call, pays (back in \d+|at once)"
     tree = ctxplan("explain", epoch).out

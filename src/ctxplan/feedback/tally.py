@@ -17,7 +17,7 @@ from ctxplan.feedback.window import tool_names
 from ctxplan.optimize.draft import Draft
 from ctxplan.store import Call
 
-FULL_PREFILL = 0.9  # of the previous prompt, paid for again
+FULL_PREFILL = 0.1  # of what the cache could have held; a call that reads less has lost it all
 NEARLY_FULL = 0.95  # of the window
 
 
@@ -29,7 +29,7 @@ def make_tally(call: Call, attempts: Sequence[Attempt], shadow: Attempt | None =
     first = next((attempt for attempt in attempts if attempt.usage), None)
     if first is None or first.usage is None:
         return replace(tally, figures=figures)
-    figures = _cache(_spend(figures, call), trace, first.draft)
+    figures = _cache(_spend(figures, call), first.draft, first.usage)
     figures = _shadow_evidence(figures, shadow) if shadow else _evidence(figures, trace, first.draft)
     latency = bucket(sum(each.latency_ms for each in trace.model_calls))
     tally = replace(tally, figures=figures, latencies={latency: 1})
@@ -83,7 +83,7 @@ def _spend(figures: Figures, call: Call) -> Figures:
     )
 
 
-def _cache(figures: Figures, trace: Trace, draft: Draft) -> Figures:
+def _cache(figures: Figures, draft: Draft, usage: Usage) -> Figures:
     previous = draft.snapshot.previous
     if previous is None:
         return figures
@@ -93,7 +93,7 @@ def _cache(figures: Figures, trace: Trace, draft: Draft) -> Figures:
         follow_ups=1,
         same_prefix=int(draft.layout.head == draft.snapshot.layout.head),
         cacheable=int(cacheable),
-        full_prefills=int(cacheable and trace.miss is not None and trace.miss.tokens >= FULL_PREFILL * previous.prompt),
+        full_prefills=int(cacheable and usage.read < FULL_PREFILL * min(previous.prompt, usage.prompt)),
     )
 
 

@@ -12,6 +12,7 @@ from ctxplan.reports.text import clip, counted, dollars
 WORTH_SAYING = 0.01  # of a workflow's spend
 LEAST_CALLS = 20  # before a tool counts as never called
 HUGE_RESULT = 2000  # tokens on average, as the model got them
+LEAST_LOSS = 0.01  # dollars
 MOST_NAMES = 5
 
 
@@ -45,7 +46,7 @@ _MISSES = {
     ),
     "pauses": (
         (Cause.EXPIRY,),
-        "A pause outlasted the cache before {calls}. Use the provider's longer cache lifetime if it has one, or "
+        "{calls} followed a pause that outlasted the cache. Use the provider's longer cache lifetime if it has one, or "
         "start a new conversation after a break.",
     ),
     "no cache marker": ((Cause.UNMARKED,), "{calls} set no cache marker. `--mode stable` adds them."),
@@ -113,6 +114,6 @@ def flags(everything: Group) -> Iterator[Flag]:
         if total := count(everything.sums):
             worst = max(everything.tallies, key=lambda tally: (count(tally.figures), tally.hour))
             yield Flag(f"{counted(total, noun)} {text}", worst.run_id)
-    if round(everything.sums.saving, 4) < 0:
+    if -everything.sums.saving >= max(LEAST_LOSS, WORTH_SAYING * everything.sums.cost):
         worst = min(everything.tallies, key=lambda tally: tally.figures.saving)
         yield Flag(f"ctxplan cost an estimated {dollars(-everything.sums.saving)} more than it saved.", worst.run_id)

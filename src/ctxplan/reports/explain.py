@@ -1,6 +1,5 @@
 """EXPLAIN ANALYZE for one call: a summary, then a branch for each of the five phases."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ctxplan.core.plan import Plan
@@ -102,9 +101,8 @@ def _decisions(trace: Trace, rule: str) -> list[Node]:
     shown = len(made) if len(made) <= MOST_DECISIONS + 1 else MOST_DECISIONS
     rows = [_decision(trace, each) for each in made[:shown]]
     if rest := made[shown:]:
-        actions = ", ".join(f"{count} {action}" for action, count in Counter(each.action for each in rest).items())
         before, after = _sizes(trace, sum(each.before for each in rest), sum(each.after for each in rest))
-        rows.append(("…", f"{len(rest)} smaller ({actions})", before, "→", after, ""))
+        rows.append(("…", f"and {len(rest)} smaller", before, "→", after, ""))
     return [Node(line) for line in table(rows, "<<><><")]
 
 

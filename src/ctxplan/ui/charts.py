@@ -9,6 +9,7 @@ from ctxplan.core.window import WHOLE, Entry, WindowChange
 
 LEAST_SLOTS = 12  # so that a lone bar does not fill the plot
 MOST_GAPS = 120  # beyond this many bars, gaps would blur them
+HEADROOM = 2.5  # times the tallest bar; a baseline above that leaves the plot, so that the bars stay readable
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,12 @@ class Axes:
 
 def make_axes(labels: Sequence[str], highest: float, format: Callable[[float], str], every: int = 0) -> Axes:
     """Labels stand under every so many slots, by default at round numbers."""
-    slots, unit = max(LEAST_SLOTS, len(labels)), _round_up((highest or 1) / 5)
-    ticks = next(n for n in count(1) if n * unit >= highest)
+    slots, top = max(LEAST_SLOTS, len(labels)), 1.04 * highest or 5
+    unit = _round_up(top / 6)
+    y_ticks = [(round(100 - 100 * n * unit / top, 3), format(n * unit)) for n in range(int(top / unit) + 1)]
     apart = every or max(1, round(_round_up(slots / 6)))
     x_ticks = [(100 * (at + 0.5) / slots, labels[at]) for at in range(0 if every else apart - 1, len(labels), apart)]
-    return Axes(slots, ticks * unit, [(100 - 100 * n / ticks, format(n * unit)) for n in range(ticks + 1)], x_ticks)
+    return Axes(slots, top, y_ticks, x_ticks)
 
 
 def _round_up(value: float) -> float:
@@ -79,7 +81,7 @@ def tokens(amount: float) -> str:
 
 
 def price(amount: float) -> str:
-    return f"${amount:,.0f}" if amount == round(amount) else f"${amount:.2f}" if amount >= 0.01 else f"${amount:.1g}"
+    return f"${amount:,.0f}" if amount == round(amount) else "$" + f"{amount:.6f}".rstrip("0").ljust(4, "0")
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ def token_plot(points: Sequence[Point]) -> Plot:
     read, whole = [point.usage.read for point in points], [point.usage.prompt for point in points]
     cached = [point.usage.read + point.usage.written for point in points]
     baseline = [point.baseline for point in points]
-    axes = make_axes([str(point.step) for point in points], max(*whole, *baseline), tokens)
+    axes = make_axes([str(point.step) for point in points], min(max(*whole, *baseline), HEADROOM * max(whole)), tokens)
     paths = {
         "avoided": f"{axes.steps(baseline)}V100H0z",
         "cached": axes.bars([0] * len(points), read),
@@ -150,7 +152,8 @@ def block_map(points: Sequence[Point]) -> tuple[Axes, list[Band]]:
     tracks = _tracks(points)
     highest = max((track.base + track.entry.tokens for track in tracks), default=0)
     axes = make_axes([str(point.step) for point in points], highest, tokens)
-    return axes, [band for track in tracks for band in _bands(track, points, axes)]
+    bands = [band for track in tracks for band in _bands(track, points, axes)]
+    return axes, sorted(bands, key=lambda band: band.look == "user")  # these are thin, and must not be covered
 
 
 def _tracks(points: Sequence[Point]) -> list[_Track]:
