@@ -38,7 +38,7 @@ def bind(catalog: Catalog, rules: Protect) -> Bound:
 
 def _with_pins(round: Round, facts: RoundFacts, pinned: frozenset[str]) -> RoundFacts:
     pairs = zip(round.results, facts.results, strict=True)
-    results = (replace(known, protected="pinned") if block.call_id in pinned else known for block, known in pairs)
+    results = (replace(known, protected="pinned") if block.id in pinned else known for block, known in pairs)
     return replace(facts, results=tuple(results))
 
 

@@ -2,11 +2,11 @@
 
 import typer
 
-from ctxplan.cli import clients, demo, explain, replay, serve
+from ctxplan.cli import admin, clients, demo, explain, replay, report, serve
 from ctxplan.core.errors import CtxplanError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for module in (clients, serve, explain, replay, demo):
+for module in (clients, serve, explain, report, replay, admin, demo):
     app.add_typer(module.app)
 
 

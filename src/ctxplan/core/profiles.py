@@ -31,6 +31,8 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
     """Idle seconds after which an entry is taken to be gone."""
     long_lifetime: Count = 0
     min_cached: Count = 0
+    cache_step: Count = 0
+    """The most tokens at the end of an unchanged prefix that the provider may still not serve from its cache."""
     binds_thinking: bool = False
     accepts_late_tools: bool = True
     """False where a first tool would make the provider demand reasoning that the client has not kept."""

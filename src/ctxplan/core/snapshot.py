@@ -7,6 +7,8 @@ from ctxplan.core.profiles import Profile
 from ctxplan.core.request import Feature
 from ctxplan.core.settings import Settings
 
+_OWN_CALLS = 30  # after which a conversation's own pauses count as much as the statistics
+
 
 class Statistics(Struct, frozen=True, omit_defaults=True):
     """What has been seen of one model at one upstream."""
@@ -69,6 +71,12 @@ class Snapshot(Struct, frozen=True):
     """The calibration that the last of those errors implies."""
     purged: frozenset[str] = frozenset()
     """The refs that an operator has deleted."""
+
+    @property
+    def pause_chance(self) -> float:
+        """That the next call follows a pause which only the long lifetime outlasts."""
+        pauses, steps = (self.previous.pauses, self.previous.step) if self.previous else (0, 0)
+        return (pauses + _OWN_CALLS * self.statistics.pause_rate) / (steps + _OWN_CALLS)
 
     @property
     def token_scale(self) -> float:

@@ -44,8 +44,6 @@ RULES: tuple[Rule, ...] = (
     place_markers,  # when every block has its place
     choose_lifetime,
 )
-STABLE: tuple[Rule, ...] = (arrange_tools, move_volatile_lines, append_note, place_markers, choose_lifetime)
-"""The rules that remove nothing."""
 REPLAY: tuple[Rule, ...] = (append_note, place_markers)
 """All that the layout in force needs in order to be sent again."""
 

@@ -125,7 +125,9 @@ def _preview(draft: Draft, result: Result) -> tuple[str, str] | None:
     if preview is None:
         return None
     view, standing = View(draft, costs, set(names(preview.body))), draft.uses.of(result.round, result.index)
-    omitted = view.keep_names(result.facts.names, replace(standing, tokens=min(block.tokens, round(4 * budget * shrink))))
+    omitted = view.keep_names(
+        result.facts.names, replace(standing, tokens=min(block.tokens, round(4 * budget * shrink)))
+    )
     notice = digests.preview_notice(result.facts, draft.artifact(block, result.facts).ref, draft.tool, omitted)
     text = _with_reminders(preview.render(notice), block)
     return (preview.kind, text) if block.with_text(text).tokens < 0.8 * block.tokens else None

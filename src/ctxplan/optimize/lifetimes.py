@@ -13,14 +13,6 @@ from ctxplan.optimize.draft import Change, Draft, Skip
 from ctxplan.optimize.markers import client_markers, long_entry
 
 COVER = 3  # calls for which an entry is likely to be the newest long one
-TRUST = 30  # calls of its own after which a conversation counts as much as the statistics
-
-
-def pause_chance(draft: Draft) -> float:
-    """That the next call follows a pause which only the long lifetime outlasts."""
-    snapshot = draft.snapshot
-    pauses, steps = (snapshot.previous.pauses, snapshot.previous.step) if snapshot.previous else (0, 0)
-    return (pauses + TRUST * snapshot.statistics.pause_rate) / (steps + TRUST)
 
 
 def choose_lifetime(draft: Draft) -> Change | Skip:
@@ -30,7 +22,7 @@ def choose_lifetime(draft: Draft) -> Change | Skip:
     if markers[-1].lifetime >= profile.long_lifetime:
         return Skip("the client has chosen the long lifetime")
     held = long_entry(draft) if any(marker.end == long_entry(draft) for marker in markers) else 0
-    ends, costs, chance = draft.rendered.ends, costs_of(draft), pause_chance(draft)
+    ends, costs, chance = draft.rendered.ends, costs_of(draft), draft.snapshot.pause_chance
     exposed, written = (ends[markers[-1].end] - ends[place] for place in (held, draft.entries[-1]))
     loss = COVER * chance * exposed * (costs.write - costs.read)
     premium = max(0, written) * (costs.long_write - costs.write)

@@ -21,14 +21,18 @@ class Appetite(Struct, frozen=True):
 
 APPETITES = {
     Mode.CONSERVATIVE: Appetite(reduce_above=4000, preview=1500, miss_penalty=1_500_000),
-    Mode.BALANCED: Appetite(reduce_above=2000, preview=700, miss_penalty=460_000),
+    Mode.BALANCED: Appetite(reduce_above=2000, preview=700, miss_penalty=400_000),
     Mode.AGGRESSIVE: Appetite(reduce_above=1200, preview=450, miss_penalty=170_000),
 }
+ATTENDED = 3  # how much more a gap costs where a person waits for the agent
+_ATTENDED_PAUSES = 0.01  # the share of calls after a pause from which one is taken to
 
 
 def appetite(snapshot: Snapshot) -> Appetite:
-    """Bound thinking makes eviction dear, so there more must be done at the first send, while it is free."""
     usual = APPETITES.get(snapshot.settings.mode, APPETITES[Mode.BALANCED])
+    weight = 1 + (ATTENDED - 1) * min(1.0, snapshot.pause_chance / _ATTENDED_PAUSES)
+    usual = replace(usual, miss_penalty=round(usual.miss_penalty * weight))
     if not snapshot.profile.binds_thinking:
         return usual
+    # Bound thinking makes eviction dear, so more must be done at the first send, while it is free.
     return replace(usual, reduce_above=usual.reduce_above // 2, preview=usual.preview * 3 // 4)
