@@ -14,7 +14,7 @@ def check_run(box, emulator, model, client_edits=0, overflows=0):
     assert any(restore.found for trace in traces for call in trace.model_calls for restore in call.restores)
     assert any(trace.epoch for trace in traces)
     assert not box.kept(RESTORE) and not box.kept(", page 1 of 1]")
-    assert box.kept("Raising part"), "the client keeps no transcript, so the check above shows nothing"
+    assert box.kept("I will read the log."), "the client keeps no transcript, so the check above shows nothing"
 
 
 def check_calls(box, emulator, model, client_edits=0, overflows=0):

@@ -54,10 +54,11 @@ def count_rows(shell, night, beside=False, restore=lambda arguments: ToolCall(RE
 
 
 def raise_limits(shell, modules):
+    """The calls come without text, since Gemini CLI's own check for loops is malformed after a turn with both."""
     for module in modules:
         source = newest_result((yield Turn(calls=[shell(f"cat part{module}.py")])))
         assert f"def price_{module}_25(" in source and f"def price_{module}_49(" in source, source
-        yield Turn(f"Raising part{module}.", [shell(f"sed -i 's/^LIMIT = 10$/LIMIT = 99/' part{module}.py")])
+        yield Turn(calls=[shell(f"sed -i 's/^LIMIT = 10$/LIMIT = 99/' part{module}.py")])
 
 
 def whole_task(shell, modules=20, ending=DONE):

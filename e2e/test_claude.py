@@ -7,7 +7,6 @@ from sandbox import CTXPLAN
 from task import DONE, RESTORE, TASK, Model, check_project, count_rows, raise_limits, steps, whole_task, write_project
 from terminal import Terminal
 
-from ctxplan.clients.claude import AS_IF_DIRECT
 from ctxplan.testing import ToolCall, Turn
 
 OVER_MCP = f"mcp__ctxplan__{RESTORE}"
@@ -37,8 +36,11 @@ def test_long_task_with_bound_thinking(box):
         point_at(box, url)
         done = box.run("claude", "-p", TASK, *HEADLESS)
     assert done.stdout.strip() == DONE
-    assert emulator.spec(model.steps[-1].model).bound_thinking and len(model.steps[-1].of("thinking")) > 30
-    assert not any(call.thinking_dropped for call in emulator.calls)
+    assert emulator.spec(model.steps[-1].model).bound_thinking
+    assert all(prompt.of("thinking") for prompt in model.steps[1:10])
+    assert all(call.body["system"][0]["text"].startswith("x-anthropic-billing-header") for call in emulator.calls)
+    reported = [call.thinking_dropped for trace in box.traces() for call in trace.model_calls]
+    assert reported == [call.thinking_dropped for call in emulator.calls]
     check_project(box.project)
     check_run(box, emulator, model)
 
@@ -131,6 +133,18 @@ def test_compacting_a_history_that_has_outgrown_the_window(box):
     check_run(box, emulator, model, client_edits=1)
 
 
+def test_it_compacts_by_itself_at_its_own_limit(box):
+    """Nothing has been evicted by then, so the thinking that it keeps is the first to go stale."""
+    box.environ |= {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "100000", "CTXPLAN_MODE": "conservative"}
+    emulator = box.emulator(model := Model(whole_task(shell, 24)), 1_000_000)
+    with emulator.serve() as url:
+        point_at(box, url)
+        box.run("claude", "-p", TASK, *HEADLESS)
+    assert len(model.summaries) == 1
+    check_project(box.project, 24)
+    check_calls(box, emulator, model, client_edits=1)
+
+
 def test_it_compacts_by_itself_near_the_body_limit(box):
     """It would compact at 67,000 tokens, which only the raw history reaches."""
     box.environ |= {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "100000", "CTXPLAN_BODY_LIMIT": "400000"}
@@ -144,29 +158,19 @@ def test_it_compacts_by_itself_near_the_body_limit(box):
 
 
 def test_deferred_tools_and_the_long_window_are_kept(box):
-    """`ctxplan run` sets these variables where the upstream is Anthropic's, which cannot be reached from here."""
     search = [Turn(calls=[ToolCall("ToolSearch", {"query": "select:NotebookEdit"})])]
-    emulator = box.emulator(model := Model(steps([DONE], search, whole_task(shell))), WINDOW)
+    emulator = box.emulator(model := Model(steps(search, whole_task(shell))), WINDOW)
     with emulator.serve() as url:
         point_at(box, url)
-        command = ["claude", "-p", TASK, "--output-format", "json", *HEADLESS]
-        plain = box.direct(*command)
-        box.environ |= AS_IF_DIRECT
-        kept = box.run(*command)
-    windows = [
-        [each["contextWindow"] for each in json.loads(run.stdout)["modelUsage"].values()] for run in (plain, kept)
-    ]
-    print(windows, [(prompt.tokens, prompt.tools) for prompt in model.steps[:3]])
-    assert windows[0] < windows[1] == [1_000_000]
-    assert "ToolSearch" not in model.steps[0].tools and "ToolSearch" in model.steps[1].tools
+        done = box.run("claude", "-p", TASK, "--output-format", "json", *HEADLESS)
+    assert [each["contextWindow"] for each in json.loads(done.stdout)["modelUsage"].values()] == [1_000_000]
+    assert "NotebookEdit" in [tool["name"] for tool in emulator.calls[-1].body["tools"] if tool.get("defer_loading")]
     check_project(box.project)
-    check_run(box, emulator, model, client_edits=1)  # the second run begins
+    check_run(box, emulator, model)
 
 
-@pytest.mark.parametrize("variables", [{}, AS_IF_DIRECT], ids=["all tools loaded", "tools deferred"])
-def test_restoring_over_mcp(box, variables):
+def test_restoring_over_mcp(box):
     server = {"command": CTXPLAN[0], "args": [*CTXPLAN[1:], "mcp"]}
-    box.environ |= variables
     script = steps(count_rows(shell, 0, restore=lambda arguments: ToolCall(OVER_MCP, arguments)), [DONE])
     emulator = box.emulator(model := Model(script), WINDOW)
     with emulator.serve() as url:

@@ -35,9 +35,9 @@ _CLAUDE = Profile(
 )
 _CLAUDE_5 = replace(_CLAUDE, min_cached=512, token_scale=1.4)
 _BOUND = replace(_CLAUDE_5, binds_thinking=True)
-_GPT = Profile(lifetime=1800, min_cached=1024)
+_GPT = Profile(lifetime=1800, min_cached=1024, cache_step=128)
 _LONG_GPT = replace(_GPT, window=922_000, step_at=272_000, step_input=2, step_output=1.5)
-_NEW_GPT = replace(_LONG_GPT, cache="breakpoints", write_price=1.25, long_write_price=2.5)
+_NEW_GPT = replace(_LONG_GPT, cache="breakpoints", cache_step=0, write_price=1.25, long_write_price=2.5)
 _GEMINI = Profile(window=1_048_576, lifetime=1800, min_cached=4096)
 _DEEPSEEK = Profile(window=1_000_000, cache="units", accepts_late_tools=False)
 
@@ -54,10 +54,11 @@ FAMILIES: tuple[tuple[str, Profile], ...] = (
     (r"claude", _priced(_CLAUDE, 3, 0.1, 5)),
     (r"gpt-oss", Profile()),
     (r"gpt-(5-[6-9]\b|[6-9])", _priced(_NEW_GPT, 2, 0.05, 5)),
-    (r"gpt-5-[45]\b(?!-(mini|nano))", _priced(_LONG_GPT, 2.5, 0.1, 6)),
+    (r"gpt-5-5\b(?!-(mini|nano))", _priced(_LONG_GPT, 5, 0.1, 6, cache_step=2048)),
+    (r"gpt-5-4\b(?!-(mini|nano))", _priced(_LONG_GPT, 2.5, 0.1, 6)),
     (r"gpt-5|codex", _priced(_GPT, 1.25, 0.1, 8, window=272_000)),
     (r"gpt-|^o\d\b", _priced(_GPT, 2.5, 0.5, 4, window=1_047_576)),
-    (r"gemini-[4-9]", _priced(_GEMINI, 3, 0.05, 5)),
+    (r"gemini-[4-9]", _priced(_GEMINI, 3, 0.05, 5, cache_step=2050)),
     (r"gemini", _priced(_GEMINI, 2, 0.1, 6)),
     (r"deepseek-(chat|reasoner|v[4-9])", _priced(_DEEPSEEK, 1.32, 0.033, 3)),
 )

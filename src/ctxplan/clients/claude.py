@@ -12,8 +12,7 @@ MANAGED = (
     Path("/etc/claude-code/managed-settings.json"),
     Path("/Library/Application Support/ClaudeCode/managed-settings.json"),
 )
-# Behind any other base URL it stops deferring tools, and assumes a smaller window.
-AS_IF_DIRECT = {"ENABLE_TOOL_SEARCH": "true", "_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL": "1"}
+TOOL_SEARCH = "ENABLE_TOOL_SEARCH"
 _CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 
 
@@ -25,8 +24,9 @@ def route(launch: Launch) -> None:
         return
     theirs = variables.get(BASE_URL) or None
     ours = {BASE_URL: launch.via(theirs, ANTHROPIC)}
-    if [url.rstrip("/").removesuffix("/v1") for url in launch.via.upstreams] == [ANTHROPIC]:  # a gateway may lack them
-        ours |= {name: value for name, value in AS_IF_DIRECT.items() if name not in variables}
+    if [url.rstrip("/").removesuffix("/v1") for url in launch.via.upstreams] == [ANTHROPIC]:
+        # Some versions stop deferring tools behind any other base URL, in case a gateway cannot carry that.
+        ours[TOOL_SEARCH] = variables.get(TOOL_SEARCH, "true")
     path = launch.scratch / "settings.json"  # a file, because the user's own settings may hold keys
     path.write_text(json.dumps(given | {"env": _variables(given) | ours}), encoding="utf-8")
     for place, _ in reversed(launch.option("--settings")):

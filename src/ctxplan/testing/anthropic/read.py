@@ -10,6 +10,7 @@ from ..layout import Layout, Part, opaque
 from ..prompt import Kind
 from .rules import THINKING, Message, as_blocks, check_markers
 
+_ATTRIBUTION = "x-anthropic-billing-header:"
 _KINDS: dict[str, Kind] = {"user": "user", "assistant": "assistant", "system": "system"}
 
 
@@ -47,7 +48,9 @@ class Reader:
                 layout.add_tool(tool.get("name") or tool["type"], without(tool, "cache_control"), self._marker(tool))
         layout.salt(body.get("speed") or "standard")
         for index, block in enumerate(as_blocks(body.get("system"))):
-            layout.add("system", self._part(f"system.{index}", block), self._marker(block))
+            # Anthropic takes Claude Code's attribution out of the prompt, but only from its usual place.
+            if index or layout.spec.vendor != "anthropic" or not block.get("text", "").startswith(_ATTRIBUTION):
+                layout.add("system", self._part(f"system.{index}", block), self._marker(block))
         layout.salt(
             body.get("tool_choice") or {"type": "auto"},
             without(body.get("thinking") or {"type": "disabled"}, "block_binding"),
