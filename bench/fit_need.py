@@ -20,6 +20,7 @@ from pathlib import Path
 import numpy as np
 
 from ctxplan.bind import bind
+from ctxplan.bind.facts import RoundFacts
 from ctxplan.bind.uses import Tracker, Uses
 from ctxplan.core.blocks import Json
 from ctxplan.core.catalog import make_catalog
@@ -55,7 +56,11 @@ def observe(family: str, messages: list[Json], second_task: int) -> History:
     catalog = make_catalog(request, request.history)
     history, tracker, watch = History(family), Tracker(), NameWatch()
     for round, facts in zip(catalog.rounds, bind(catalog, Protect()).facts, strict=True):
-        first = tracker.starts[second_task] if round.index > second_task else len(tracker.standings) * (round.index == second_task)
+        first = (
+            tracker.starts[second_task]
+            if round.index > second_task
+            else len(tracker.standings) * (round.index == second_task)
+        )
         for holder in {tracker.holders.get(line, -1) for line in facts.quotable - tracker.given}:
             history.lines[holder] += [round.index] * (holder >= first)
         watch.reply(history, tracker, facts.names.keys() - tracker.given, first)
@@ -74,14 +79,16 @@ class NameWatch:
     written: set[str] = field(default_factory=set)
     waiting: defaultdict[tuple[int, str], list[tuple[int, int]]] = field(default_factory=lambda: defaultdict(list))
 
-    def add(self, facts) -> None:
+    def add(self, facts: RoundFacts) -> None:
         self.written.update(facts.names)
         for text in (facts, *facts.results):
             self.counts.append(text.names)
             self.spread.update(text.names.keys())
 
     def signs(self, name: str, at: int, uses: Uses) -> Sequence[float]:
-        return name_signs(name, self.counts[at][name], self.spread[name], name in self.written, uses.standings[at], uses)
+        return name_signs(
+            name, self.counts[at][name], self.spread[name], name in self.written, uses.standings[at], uses
+        )
 
     def look(self, history: History, tracker: Tracker) -> None:
         """Sample the names of the texts that are about as old as those which leave."""
@@ -121,7 +128,7 @@ def text_rows(histories: Sequence[History], name_weights: np.ndarray) -> Iterato
                     yield history.family, text_signs(text, uses), needed
 
 
-def chance(weights: np.ndarray, signs) -> np.ndarray:
+def chance(weights: np.ndarray, signs: Sequence[float] | np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-(np.asarray(signs, dtype=float) @ weights)))
 
 

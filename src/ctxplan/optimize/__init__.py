@@ -11,7 +11,7 @@ from ctxplan.core.layout import Action, Layout, Marker, Rendering
 from ctxplan.core.trace import Decision, RuleRun
 from ctxplan.optimize.clearing import clear_on_server
 from ctxplan.optimize.draft import Change, Draft, Rule
-from ctxplan.optimize.epochs import evict_by_price
+from ctxplan.optimize.epochs import avoid_price_step, evict_by_price
 from ctxplan.optimize.first_send import point_at_removed, reduce_new_results
 from ctxplan.optimize.lifetimes import choose_lifetime
 from ctxplan.optimize.markers import cached_end, client_markers, place_markers
@@ -31,6 +31,7 @@ RULES: tuple[Rule, ...] = (
     move_volatile_lines,
     reduce_new_results,
     evict_by_price,
+    avoid_price_step,
     clear_on_server,
     trim_schemas,
     compact_history,

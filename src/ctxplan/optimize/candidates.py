@@ -11,6 +11,7 @@ from ctxplan.optimize.costs import Costs
 from ctxplan.optimize.draft import Draft
 from ctxplan.optimize.utility import text_need
 
+KEEP = 2  # the newest rounds, which no price touches
 CYCLE = 20  # calls until the next epoch would take what this one leaves
 MARKER_TOKENS = 42  # of a result's marker with its framing, before the names
 LINE_TOKENS = 36  # of a line in a digest, before the names
@@ -37,6 +38,23 @@ def candidates(draft: Draft, costs: Costs, keep: int) -> Iterator[tuple[list[Can
     for round in draft.catalog.rounds[:-keep]:
         if round.key not in draft.layout.folds:
             yield _of_round(draft, costs, round)
+
+
+def least_needed(draft: Draft, costs: Costs, tokens: float) -> list[Candidate]:
+    """The safest removals that together save this much. A fold takes over from its round's evictions."""
+    offered = [each for evictions, fold in candidates(draft, costs, KEEP) for each in (*evictions, fold) if each]
+    wanted = 1.1 * tokens  # digests can come out larger than was estimated
+    chosen: dict[str, list[Candidate]] = {}
+    for candidate in sorted((each for each in offered if each.saved > 0), key=lambda each: each.risk / each.saved):
+        if wanted <= 0:
+            break
+        others = chosen.setdefault(candidate.round.key, [])
+        if candidate.result is None and candidate.saved > (replaced := sum(each.saved for each in others)):
+            others[:], wanted = [candidate], wanted - candidate.saved + replaced
+        elif candidate.result is not None and all(each.result is not None for each in others):
+            others.append(candidate)
+            wanted -= candidate.saved
+    return [each for group in chosen.values() for each in group]
 
 
 def _of_round(draft: Draft, costs: Costs, round: Round) -> tuple[list[Candidate], Candidate | None]:

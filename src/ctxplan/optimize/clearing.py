@@ -9,10 +9,10 @@ from ctxplan.core.layout import Action, Rendering
 from ctxplan.core.request import Feature
 from ctxplan.core.trace import Decision
 from ctxplan.optimize import digests
-from ctxplan.optimize.candidates import Candidate, candidates, is_gone
+from ctxplan.optimize.candidates import KEEP, Candidate, candidates, is_gone
 from ctxplan.optimize.costs import Costs, costs_of
 from ctxplan.optimize.draft import Change, Draft, Skip
-from ctxplan.optimize.epochs import KEEP, LEAST_SAVED, price, why_no_review
+from ctxplan.optimize.epochs import LEAST_SAVED, price, why_no_review
 from ctxplan.optimize.stabilise import with_note
 from ctxplan.optimize.view import view_after
 from ctxplan.plan.render import CLEARED_TOKENS

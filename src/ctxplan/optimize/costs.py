@@ -40,7 +40,8 @@ def costs_of(draft: Draft) -> Costs:
     read, output, long_write = (n * unit for n in (profile.read_price, profile.output_price, profile.long_write_price))
     asked = max([block.marker for block in draft.catalog.request.history[-3:]], default=0)
     write = long_write if asked > profile.lifetime else profile.write_price * unit
-    extra_call = (draft.rendered.tokens + appetite(draft.snapshot).miss_penalty) * read + RESTORE_CALL * output
+    penalty = appetite(draft.snapshot).miss_penalty * profile.read_price * draft.plan.token_scale / 1e6
+    extra_call = draft.rendered.tokens * read + penalty + RESTORE_CALL * output
     return Costs(read, write, long_write, output, draft.plan.calls_left, extra_call, _wariness(draft))
 
 
@@ -53,7 +54,7 @@ def _wariness(draft: Draft) -> float:
 def step_surcharge(draft: Draft, saved: int) -> float:
     """What each call would no longer pay on all that stays, if the prompt got back under a long-context price step."""
     profile, stays = draft.snapshot.profile, (draft.rendered.tokens - saved) * draft.plan.token_scale
-    if not stays < 0.9 * profile.step_at < profile.step_at < draft.tokens:  # just under it would soon be over again
+    if not stays < 0.9 * profile.step_at < profile.step_at < draft.tokens:
         return 0.0
     return stays * profile.read_price * (profile.step_input - 1) / 1e6
 

@@ -6,14 +6,14 @@ from math import ceil
 from msgspec import Struct
 
 from ctxplan.core.blocks import Role
-from ctxplan.optimize.candidates import Candidate, candidates
+from ctxplan.optimize.candidates import KEEP, Candidate, candidates, least_needed
 from ctxplan.optimize.costs import Costs, costs_of, dollars, rewrite_cost, step_surcharge
 from ctxplan.optimize.draft import Change, Draft, Skip, thousands
 from ctxplan.optimize.removal import remove
 
-KEEP = 2  # the newest rounds, which no price touches
 LEAST_SAVED = 400  # tokens; below this an epoch is not worth its noise
 PATIENCE = 1.5  # the rent to pay before a rewrite, as a multiple of its price
+UNDER_STEP = 0.7  # of a price step, to work down to; just under it would soon be over again
 REVIEW = 3  # calls between two looks at a warm cache; more often gains nothing, and adds to the wait
 
 
@@ -49,9 +49,8 @@ class Epoch(Struct, frozen=True):
 def price(draft: Draft, costs: Costs, chosen: Sequence[Candidate], keeps_thinking: bool = False) -> Epoch:
     saved = sum(candidate.saved for candidate in chosen)
     cost = rewrite_cost(draft, costs, chosen[0].place if draft.has_restore else 0, keeps_thinking) - saved * costs.write
-    surcharge = step_surcharge(draft, saved)  # waiting would only add to it, so it counts as paid
-    rent = saved * costs.read + surcharge
-    paid = sum(candidate.saved * candidate.idle for candidate in chosen) * costs.read + surcharge * costs.calls_left
+    rent = saved * costs.read + step_surcharge(draft, saved)
+    paid = sum(candidate.saved * candidate.idle for candidate in chosen) * costs.read
     gain = rent * costs.calls_left - cost - sum(candidate.risk for candidate in chosen)
     return Epoch(chosen, round(saved * draft.plan.token_scale), cost, rent, paid, gain)
 
@@ -64,16 +63,34 @@ def why_no_review(draft: Draft) -> str:
     return f"the cache is warm, and is looked at every {REVIEW} calls" if wait else ""
 
 
-def evict_by_price(draft: Draft) -> Change | Skip:
+def _why_no_eviction(draft: Draft) -> str:
     if why := draft.no_restore_route():
+        return why
+    if draft.catalog.request.remote:
+        return "the history lives with the provider"
+    if not draft.catalog.request.can_call:
+        return "tool_choice rules out a restore"
+    bound = draft.thinking and not _between_tasks(draft)
+    return "signed thinking is bound to the history, and a task is under way" if bound else ""
+
+
+def avoid_price_step(draft: Draft) -> Change | Skip:
+    """Above a long-context step every token costs more, so removals that would not pay alone can pay together."""
+    step = draft.snapshot.profile.step_at
+    if not 0 < step < draft.tokens:
+        return Skip("no price step is passed")
+    if why := _why_no_eviction(draft):
         return Skip(why)
-    if draft.catalog.request.remote or not draft.catalog.request.can_call:
-        return Skip(
-            "the history lives with the provider" if draft.catalog.request.remote else "tool_choice rules out a restore"
-        )
-    if draft.thinking and not _between_tasks(draft):
-        return Skip("signed thinking is bound to the history, and a task is under way")
-    if why := why_no_review(draft):
+    costs = costs_of(draft)
+    chosen = least_needed(draft, costs, (draft.tokens - UNDER_STEP * step) / draft.plan.token_scale)
+    if not step_surcharge(draft, sum(candidate.saved for candidate in chosen)):
+        return Skip("too little may be removed to get back under the price step")
+    epoch = price(draft, costs, sorted(chosen, key=lambda candidate: candidate.place))
+    return remove(draft, chosen, "avoid_price_step", epoch.sums("evict")) if epoch.gain > 0 else epoch.refusal("evict")
+
+
+def evict_by_price(draft: Draft) -> Change | Skip:
+    if why := _why_no_eviction(draft) or why_no_review(draft):
         return Skip(why)
     costs = costs_of(draft)
     chosen = _from_best_cut(draft, costs, _worth_removing(draft, costs))

@@ -1,7 +1,6 @@
 """The tiers. Window pressure overrides price, and each tier works down to the low-water mark in one epoch."""
 
 import re
-from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -11,7 +10,7 @@ from ctxplan.core.layout import Action, Fold, Rendering
 from ctxplan.core.plan import Tier
 from ctxplan.core.tokens import estimate
 from ctxplan.core.trace import Decision
-from ctxplan.optimize.candidates import Candidate, candidates, is_gone
+from ctxplan.optimize.candidates import candidates, is_gone, least_needed
 from ctxplan.optimize.costs import costs_of
 from ctxplan.optimize.draft import Change, Draft, Skip, thousands
 from ctxplan.optimize.first_send import results_of
@@ -87,27 +86,10 @@ def compact_history(draft: Draft) -> Change | Skip:
     """Evict and fold, least needed first, whatever the price."""
     if why := _why_idle(draft, Tier.COMPACT_HISTORY):
         return Skip(why)
-    offered = [each for evictions, fold in candidates(draft, costs_of(draft), 2) for each in (*evictions, fold) if each]
-    offered = sorted((each for each in offered if each.saved > 0), key=lambda each: each.risk / each.saved)
-    chosen = _enough(offered, round(1.1 * excess(draft)))  # digests can come out larger than was estimated
+    chosen = least_needed(draft, costs_of(draft), excess(draft))
     if not _worth_an_epoch(draft, sum(each.saved for each in chosen)):
         return Skip("too little is left that may be removed")
     return remove(draft, chosen, "compact_history", f"{draft.size(excess(draft))} tokens above the low-water mark")
-
-
-def _enough(offered: Iterable[Candidate], wanted: int) -> list[Candidate]:
-    """The first candidates that together save what is wanted. A fold takes over from its round's evictions."""
-    chosen: dict[str, list[Candidate]] = {}
-    for candidate in offered:
-        if wanted <= 0:
-            break
-        others = chosen.setdefault(candidate.round.key, [])
-        if candidate.result is None and candidate.saved > (replaced := sum(each.saved for each in others)):
-            others[:], wanted = [candidate], wanted - candidate.saved + replaced
-        elif candidate.result is not None and all(each.result is not None for each in others):
-            others.append(candidate)
-            wanted -= candidate.saved
-    return [each for group in chosen.values() for each in group]
 
 
 def _why_no_pruning(draft: Draft) -> str:

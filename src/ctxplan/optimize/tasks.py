@@ -15,7 +15,12 @@ from ctxplan.optimize.costs import costs_of, rewrite_cost
 from ctxplan.optimize.draft import Change, Draft, Skip
 from ctxplan.optimize.view import view_after
 
-_OURS = ("evict_by_price", "compact_history", "prune_rounds")  # whose lines hold nothing but the record
+_OURS = (
+    "evict_by_price",
+    "avoid_price_step",
+    "compact_history",
+    "prune_rounds",
+)  # whose lines hold nothing but the record
 _LEAST_LINES = 4
 
 

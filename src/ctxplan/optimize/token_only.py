@@ -7,7 +7,7 @@ from ctxplan.optimize.candidates import candidates
 from ctxplan.optimize.clearing import clear_on_server
 from ctxplan.optimize.costs import costs_of
 from ctxplan.optimize.draft import Change, Draft, Rule, Skip
-from ctxplan.optimize.epochs import evict_by_price
+from ctxplan.optimize.epochs import avoid_price_step, evict_by_price
 from ctxplan.optimize.removal import remove
 
 KEEP = 10  # rounds, as is usual for observation masking
@@ -24,7 +24,8 @@ def evict_by_age(draft: Draft) -> Change | Skip:
 
 
 def token_only(rules: Sequence[Rule]) -> tuple[Rule, ...]:
-    return tuple(evict_by_age if rule is evict_by_price else rule for rule in rules if rule is not clear_on_server)
+    priced = (clear_on_server, avoid_price_step)
+    return tuple(evict_by_age if rule is evict_by_price else rule for rule in rules if rule not in priced)
 
 
 TOKEN_ONLY = token_only(RULES)
