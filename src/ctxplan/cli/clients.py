@@ -76,4 +76,4 @@ def mcp(store: StoreOption = None, config: ConfigOption = None) -> None:
 
     settings = load_settings(config, store=store)
     with closing(Database(store_location(settings))) as database:
-        make_server(Store(database), settings).run()
+        make_server(Store(database, settings.tenant), settings).run()

@@ -90,7 +90,7 @@ def _store(settings: Settings) -> tuple[Finding, dict[str, str]]:
     """Also the models last used, each with the host that served it."""
     try:
         with closing(Database(store_location(settings))) as database:
-            rows, location = deque(Store(database).ledger(), _RECENT), database.location
+            rows, location = deque(Store(database, settings.tenant).ledger(), _RECENT), database.location
     except StoreError as error:
         fix = "Name another with --store or CTXPLAN_STORE, or move this one aside to start afresh."
         return Finding(Level.FAIL, "store", str(error), fix), {}

@@ -1,5 +1,6 @@
 """One proxy for each upstream that a command may call, all on one store."""
 
+import dataclasses
 import json
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -12,11 +13,8 @@ from msgspec.structs import replace
 from ctxplan.core.errors import SettingsError
 from ctxplan.core.settings import Settings
 from ctxplan.engine import Engine
-from ctxplan.optimize import RULES
-from ctxplan.plugins import with_plugins
 from ctxplan.proxy import serve_in_thread
 from ctxplan.proxy.server import HEALTH_PATH
-from ctxplan.store import Store
 
 
 @dataclass
@@ -70,14 +68,14 @@ def is_ctxplan(url: SplitResult) -> bool:
         connection.close()
 
 
-def listener(stack: ExitStack, store: Store, settings: Settings) -> Callable[[str | None], str]:
+def listener(stack: ExitStack, engine: Engine) -> Callable[[str | None], str]:
     """Starts each proxy when it is first asked for. They stop with the stack."""
     urls: dict[str | None, str] = {}
 
     def listen(upstream: str | None) -> str:
         if upstream not in urls:
-            engine = Engine(store, replace(settings, upstream=upstream), rules=with_plugins(RULES))
-            urls[upstream] = stack.enter_context(serve_in_thread(engine))
+            own = dataclasses.replace(engine, settings=replace(engine.settings, upstream=upstream))
+            urls[upstream] = stack.enter_context(serve_in_thread(own))
         return urls[upstream]
 
     return listen

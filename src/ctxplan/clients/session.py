@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+
+from msgspec.structs import replace
 
 from ctxplan.clients import route
 from ctxplan.clients.launch import Launch
@@ -16,7 +17,12 @@ from ctxplan.clients.proxies import Router, listener
 from ctxplan.clients.summary import Tally
 from ctxplan.config import store_location
 from ctxplan.core.settings import Settings
-from ctxplan.store import Call, Database, Store
+from ctxplan.engine import Engine
+from ctxplan.optimize import RULES
+from ctxplan.plugins import with_plugins
+from ctxplan.store import Database, Store
+from ctxplan.telemetry import observing
+from ctxplan.telemetry.alerts import Alerts
 
 NOT_FOUND, NOT_RUNNABLE = 127, 126  # as in a shell
 
@@ -28,9 +34,8 @@ def run(command: Sequence[str], settings: Settings, forced: bool, explain: str, 
         return NOT_FOUND
     tally = Tally()
     with ExitStack() as stack:
-        store = _Tallied(stack.enter_context(closing(Database(store_location(settings)))), tally)
         stack.enter_context(_logging_to(tally))
-        router = Router(settings, forced, listener(stack, store, settings))
+        router = Router(settings, forced, listener(stack, _engine(stack, settings, tally)))
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="ctxplan-")))
         launch = Launch(list(command), dict(os.environ), Path.cwd(), scratch, router)
         route(launch)
@@ -47,16 +52,14 @@ def run(command: Sequence[str], settings: Settings, forced: bool, explain: str, 
     return code
 
 
-class _Tallied(Store):
-    """Other runs may share the database, so this one counts its own calls as they finish."""
-
-    def __init__(self, database: Database, tally: Tally) -> None:
-        super().__init__(database)
-        self._tally = tally
-
-    def finish(self, call: Call, *rest: Any, **named: Any) -> None:
-        self._tally.add(call)
-        super().finish(call, *rest, **named)
+def _engine(stack: ExitStack, settings: Settings, tally: Tally) -> Engine:
+    """A run listens for its own command alone, so the address, keys and metrics port of `serve` do not apply."""
+    telemetry = replace(settings.telemetry, metrics_port=None)
+    settings = replace(settings, host="127.0.0.1", require_keys=False, telemetry=telemetry)
+    store = Store(stack.enter_context(closing(Database(store_location(settings)))), settings.tenant)
+    usual = stack.enter_context(observing(settings))
+    observers = (tally.add, *(each for each in usual if not isinstance(each, Alerts)))  # the summary has the misses
+    return Engine(store, settings, rules=with_plugins(RULES), observers=observers)
 
 
 @contextmanager

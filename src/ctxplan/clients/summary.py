@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ctxplan.core.trace import Cause, Miss, Trace
+from ctxplan.core.trace import Cause, Handling, Miss, Trace
 from ctxplan.store import Call
 
 _MOST_WARNINGS = 3
@@ -48,6 +48,7 @@ class Tally:
         self.prompt += sum(usage.prompt for usage in usages)
         self.read += sum(usage.read for usage in usages)
         self.warnings.update(trace.warnings)
+        self.warnings.update(fault.what for fault in trace.faults if fault.handling is not Handling.RECOVERED)
         if trace.miss and trace.miss.cause is not Cause.FIRST_CALL:
             self.misses[_cause(trace.miss)] += 1
         if trace.cost is not None:
