@@ -1,6 +1,7 @@
 """Fixtures that any test may use. See support/rig.py."""
 
 import os
+import zlib
 
 import pytest
 
@@ -8,6 +9,8 @@ from support.more_protocols import GEMINI, RESPONSES
 from support.protocols import CHAT, MESSAGES
 
 pytest.register_assert_rewrite("support.rig", "support.agent")
+
+PROTOCOLS = [MESSAGES, CHAT, RESPONSES, GEMINI]
 
 
 @pytest.fixture(autouse=True)
@@ -23,9 +26,15 @@ def isolated(tmp_path_factory, monkeypatch):
         monkeypatch.setenv(name, str(home / name.lower()))
 
 
-@pytest.fixture(params=[MESSAGES, CHAT, RESPONSES, GEMINI], ids=lambda protocol: protocol.name)
+@pytest.fixture(params=PROTOCOLS, ids=lambda protocol: protocol.name)
 def protocol(request):
     return request.param
+
+
+@pytest.fixture
+def some_protocol(request):
+    """For behaviour that no dialect has a part in: one protocol for each test, and always the same."""
+    return PROTOCOLS[zlib.crc32(request.node.name.encode()) % len(PROTOCOLS)]
 
 
 @pytest.fixture(params=[False, True], ids=["unstreamed", "streamed"])

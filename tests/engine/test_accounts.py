@@ -3,6 +3,7 @@
 import msgspec
 import pytest
 
+from support.protocols import MESSAGES
 from support.script import bash, reading, restore, shell
 
 
@@ -28,19 +29,42 @@ def test_off_changes_no_byte_and_saves_nothing(rig, protocol, stream):
     assert [trace.saving for trace in agent.traces] == [0] * 5
 
 
-def test_the_estimated_saving_is_near_the_real_one(rig, protocol):
-    def bill(mode, task):
+def run_twice(rig, protocol, steps, pause=0, ttl="5m"):
+    """The true saving and the reported one, each as a share of the direct bill."""
+    bills = []
+    for mode in ("off", "balanced"):
         before = rig.emulator.bill
         rig.configure(mode=mode)
         rig.clock.advance(86_400)
-        rig.script(bash("run api"), *reading(30))
-        automatic = {"cache_control": {"type": "ephemeral"}} if protocol.name == "anthropic" else {}
-        agent = rig.agent(protocol, edit=lambda body: body | automatic)
-        agent.ask(task)
-        return rig.emulator.bill - before, sum(trace.saving for trace in agent.traces)
+        rig.script(*(step for step in steps if mode != "off" or not callable(step)))
+        automatic = {"cache_control": {"type": "ephemeral", "ttl": ttl}} if protocol is MESSAGES else {}
+        agent = rig.agent(protocol, edit=lambda body, automatic=automatic: body | automatic).say("Fix it.")
+        while agent.step().calls:
+            rig.clock.advance(pause if len(agent.turns) % 3 == 0 else 5)
+        bills.append(rig.emulator.bill - before)
+    return 1 - bills[1] / bills[0], 1 - bills[1] / sum(trace.untouched_cost for trace in agent.traces)
 
-    (direct, _), (ours, claimed) = bill("off", "Fix it."), bill("balanced", "Mend it.")
-    assert ours < direct and claimed == pytest.approx(direct - ours, rel=0.25)
+
+def test_the_reported_saving_is_near_the_true_one(rig, protocol):
+    rig.configure(models={"*": {"window": 40_000}})
+    true, reported = run_twice(rig, protocol, [bash("run api"), restore(query="777777"), *reading(20)])
+    assert true > 0.1 and reported == pytest.approx(true, abs=0.02)
+
+
+@pytest.mark.parametrize("ttl", ["5m", "1h"])
+def test_the_baseline_is_priced_with_the_clients_own_lifetime(rig, ttl):
+    true, reported = run_twice(rig, MESSAGES, reading(18), pause=900, ttl=ttl)
+    assert reported == pytest.approx(true, abs=0.02)
+
+
+def test_through_the_proxy_spend_is_the_bill_and_off_saves_nothing(rig, stream):
+    rig.configure(mode="off")
+    rig.serve()
+    rig.script(bash("run api"), *reading(2))
+    rig.agent(MESSAGES, stream=stream).ask()
+    traces = [call.trace for call in rig.store.calls(10)]
+    assert sum(trace.cost for trace in traces) == pytest.approx(rig.emulator.bill)
+    assert [trace.saving for trace in traces] == [0] * 4
 
 
 def test_a_saving_can_be_negative(rig, protocol):

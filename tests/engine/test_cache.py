@@ -7,15 +7,16 @@ import pytest
 
 from ctxplan.core.trace import Cause
 from support.agent import SYSTEM
+from support.more_protocols import RESPONSES
 from support.protocols import MESSAGES
-from support.script import bash, reading, source
+from support.script import bash, reading, restore, source
 
 
 @pytest.fixture
 def warm(rig, protocol):
-    """An agent two calls into a task."""
+    """An agent two calls into a task, with a prompt that is long enough for any provider to cache."""
     rig.script(*reading(5))
-    agent = rig.agent(protocol).say("Fix it.")
+    agent = rig.agent(protocol, system=SYSTEM * 3).say("Fix it.")
     agent.step()
     agent.step()
     return agent
@@ -105,11 +106,12 @@ def test_a_miss_with_no_change_is_the_providers_and_is_no_cold_cache(rig, warm):
 
 
 def test_our_own_epochs_are_rare_and_owned_up_to(rig, protocol):
-    rig.script(*reading(45))
-    agent = rig.agent(protocol)
+    rig.window(30_000)
+    rig.script(*reading(30))
+    agent = rig.agent(protocol, system=SYSTEM * 3)
     agent.ask()
     epochs = [trace for trace in agent.traces if trace.epoch]
-    assert 1 <= len(epochs) <= 11
+    assert 1 <= len(epochs) <= 8
     assert all(trace.miss.by == "ctxplan" and trace.miss.cause is Cause.HISTORY for trace in epochs)
     assert all(trace.miss is None for trace in agent.traces[1:] if not trace.epoch)
 
@@ -165,3 +167,21 @@ def test_an_upstream_that_refuses_markers_is_asked_once(rig):
     rig.restart()
     rig.agent(MESSAGES).ask("Hello?")
     assert len(rig.emulator.rejected) == 1
+
+
+def test_a_provider_that_caches_in_wide_steps_has_not_missed(rig):
+    rig.script(*reading(8))
+    agent = rig.agent(RESPONSES, model="gpt-5.5", system=SYSTEM * 3)
+    agent.ask()
+    assert not [trace.miss for trace in agent.traces if trace.miss and trace.miss.cause is Cause.PROVIDER]
+
+
+def test_pauses_and_restores_are_counted_for_later_plans(rig):
+    rig.script(bash("run api"), restore(query="777777"), bash("ls"), bash("pwd"), "Done.")
+    agent = rig.agent(MESSAGES).say("Fix it.")
+    for pause in (600, 5, 900, 7200):
+        agent.step()
+        rig.clock.advance(pause)
+    progress = rig.store.call().progress
+    assert (progress.pauses, progress.restores) == (2, 1)
+    assert json.loads(rig.sql("SELECT seen FROM statistics")[0][0])["pause_rate"] > 0

@@ -22,13 +22,15 @@ def test_interleaved_agents_send_what_they_would_alone(rig, protocol):
         agents = {task: rig.agent(protocol).say(f"{task} needs fixing.") for task in sorted(set(order))}
         for task in order:
             agents[task].step()
-        return {task: [turn.records[0].raw for turn in agent.turns] for task, agent in agents.items()}
+        return {
+            task: [(turn.records[0].prompt.text, turn.records[0].prompt.tools) for turn in agent.turns]
+            for task, agent in agents.items()
+        }
 
     rig.emulator.model = by_history
     together = sent(["parent", "child"] * 6)
-    with rig.store.database.writing() as connection:  # all but the key for refs
-        for table in ("calls", "layouts", "artifacts", "statistics"):
-            connection.exec_driver_sql(f"DELETE FROM {table}")
+    for table in ("calls", "removals", "layouts", "artifacts", "statistics"):  # all but the key for refs
+        rig.sql(f"DELETE FROM {table}")
     assert sent(["parent"] * 6 + ["child"] * 6) == together
 
 

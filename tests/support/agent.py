@@ -76,3 +76,8 @@ class Agent:
     @property
     def traces(self):
         return [self.rig.store.call(turn.call_id).trace for turn in self.turns]
+
+    @property
+    def faults(self):
+        """Those of the newest call, as EXPLAIN prints them."""
+        return "\n".join(map(str, self.rig.store.call(self.turns[-1].call_id).trace.faults))

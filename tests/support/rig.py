@@ -1,8 +1,10 @@
 """An engine, its store and an emulator, with the checks that every conversation must pass."""
 
-from contextlib import ExitStack
+import sqlite3
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from pathlib import Path
 
 import httpx
 import msgspec
@@ -64,8 +66,18 @@ class Rig:
         return agent
 
     def restart(self):
+        self.engine.settle()
         self.store.database.close()
         self.engine = replace(self.engine, store=Store(Database(self.location)))
+
+    def sql(self, statement):
+        """Behind the store's back."""
+        with closing(sqlite3.connect(self.location, isolation_level=None)) as connection:
+            return connection.execute(statement).fetchall()
+
+    def stored_bytes(self):
+        """All of the store's files."""
+        return b"".join(path.read_bytes() for path in Path(self.location).parent.glob("store.db*"))
 
     def serve(self):
         """Start the emulator and the proxy on loopback, and return the proxy's URL."""

@@ -18,7 +18,7 @@ def find_miss(in_force: Rendered, draft: Draft, usage: Usage | None) -> Miss | N
     lost = max(0, min(previous.prompt, usage.prompt) - usage.read) if usage else 0
     if previous.model != draft.catalog.request.model:
         return Miss(Cause.MODEL, "client", detail=f"it was {previous.model}", tokens=lost)
-    missed = usage is None or lost > _SLACK + 0.02 * previous.prompt
+    missed = usage is None or lost > _SLACK + snapshot.profile.cache_step + 0.02 * previous.prompt
     pause = cache.idle(snapshot)
     lifetime = snapshot.layout.markers[-1].lifetime if snapshot.layout.markers else snapshot.profile.lifetime
     if missed and pause > lifetime:
