@@ -50,7 +50,8 @@ class RoundFacts(Struct, frozen=True):
 
     @property
     def weight(self) -> int:
-        return sum(20 + len(each.names) + len(each.quotable) for each in (self, *self.results))
+        results = sum(20 + len(each.names) + len(each.quotable) for each in self.results)
+        return 20 + len(self.names) + len(self.quotable) + results
 
 
 def arguments(call: Block) -> list[tuple[str, str]]:

@@ -36,7 +36,7 @@ def preview_notice(facts: ResultFacts, ref: str, tool: str, names: list[str]) ->
 def marker(view: View, round: Round, index: int, ref: str) -> str:
     """In place of an evicted result, whose call stays in view."""
     result, facts = round.results[index], view.draft.facts[round.index].results[index]
-    names = view.keep_names(facts.names, view.draft.uses.of(round, index))
+    names = view.result_names(round, index)
     what = f"{facts.lines} lines" + (f" and {len(result.attachments)} attachments" if result.attachments else "")
     details = _joined(_outcome(result, facts), "Mentions: " + " ".join(names) if names else "")
     text = f"[ctxplan removed {what}, intact at {view.draft.tool}(ref={ref}){'. ' if details else ''}{details}]"
@@ -46,7 +46,7 @@ def marker(view: View, round: Round, index: int, ref: str) -> str:
 def result_line(view: View, round: Round, index: int, ref: str) -> str:
     """For a result that the provider clears, leaving a bare placeholder."""
     result, facts = round.results[index], view.draft.facts[round.index].results[index]
-    names = view.keep_names(facts.names, view.draft.uses.of(round, index))
+    names = view.result_names(round, index)
     line = _joined(f"{ref} {subject(facts)}", _outcome(result, facts), " ".join(names))
     return "\n".join([line, *quoted_reminders(result.text, view.seen)])
 
@@ -85,11 +85,8 @@ def _words(round: Round) -> str:
 
 
 def _names(view: View, round: Round) -> list[str]:
-    facts, uses = view.draft.facts[round.index], view.draft.uses
-    names = view.keep_names(facts.names, uses.of(round, None))
-    for index, known in enumerate(facts.results):
-        names += view.keep_names(known.names, uses.of(round, index))
-    return names
+    said = view.keep_names(view.draft.facts[round.index].names, view.draft.uses.of(round, None))
+    return said + [name for index in range(len(round.results)) for name in view.result_names(round, index)]
 
 
 def transcript(round: Round) -> str:

@@ -4,10 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import inf
 
 from ctxplan.bind.names import names
 from ctxplan.bind.uses import Standing
+from ctxplan.core.catalog import Round
 from ctxplan.core.layout import Action, Rendering
+from ctxplan.core.tokens import estimate
 from ctxplan.optimize.candidates import Candidate
 from ctxplan.optimize.costs import Costs
 from ctxplan.optimize.draft import Draft
@@ -15,6 +18,7 @@ from ctxplan.optimize.utility import name_need
 
 DECISIVE = 0.3  # how often a name that is used again is all that the model lacked
 MOST_NAMES = 0.35  # of a text's size, for the names that it leaves behind
+_MOST_OF_EDIT = 0.6  # of a preview or marker that leaves in its turn, so that no removal adds to the prompt
 _MOST_ALIKE = 12  # of names that differ only in their digits, which tell a reader nothing more
 _DIGITS = re.compile(r"\d+")
 
@@ -29,10 +33,17 @@ class View:
     _spread: Counter[str] = field(default_factory=Counter)
     _written: set[str] = field(default_factory=set)
 
-    def keep_names(self, found: Mapping[str, int], text: Standing) -> list[str]:
+    def result_names(self, round: Round, index: int) -> list[str]:
+        edit = self.draft.layout.renderings.get(round.results[index].id)
+        most = _MOST_OF_EDIT * estimate(edit.text) if edit and edit.text else inf
+        return self.keep_names(
+            self.draft.facts[round.index].results[index].names, self.draft.uses.of(round, index), most
+        )
+
+    def keep_names(self, found: Mapping[str, int], text: Standing, most: float = inf) -> list[str]:
         """Those of a leaving text's names that cost less to keep than to lack, in their own order."""
         worth = {} if self.terse else self._worth({n: count for n, count in found.items() if n not in self.seen}, text)
-        room, alike, kept = MOST_NAMES * text.tokens + 10, Counter[str](), set[str]()
+        room, alike, kept = min(most, MOST_NAMES * text.tokens + 10), Counter[str](), set[str]()
         for name in sorted(worth, key=lambda name: -worth[name]):
             if worth[name] < 1 or room < 0:
                 break
@@ -57,8 +68,8 @@ class View:
     def _count(self) -> None:
         for facts in self.draft.facts:
             self._written.update(facts.names)
-            for text in (facts, *facts.results):
-                self._spread.update(text.names.keys())
+            for found in (facts.names, *(known.names for known in facts.results)):
+                self._spread.update(found.keys())
 
 
 def _size(name: str) -> float:
