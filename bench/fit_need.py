@@ -168,7 +168,7 @@ def conversations(corpus: Path) -> Iterator[History]:
     for one, two in list(pairwise(runs))[::3]:
         if one["family"] == two["family"]:
             replies = [at for at, message in enumerate(one["messages"]) if message["role"] == "assistant"]
-            first = one["messages"][: replies[-1]] + [{"role": "assistant", "content": "Done."}]
+            first = [*one["messages"][: replies[-1]], {"role": "assistant", "content": "Done."}]
             rounds = sum(a["role"] != "assistant" == b["role"] for a, b in pairwise(first))
             yield observe(one["family"], first + [m for m in two["messages"] if m["role"] != "system"], rounds)
 

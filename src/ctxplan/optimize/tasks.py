@@ -15,12 +15,8 @@ from ctxplan.optimize.costs import costs_of, rewrite_cost
 from ctxplan.optimize.draft import Change, Draft, Skip
 from ctxplan.optimize.view import view_after
 
-_OURS = (
-    "evict_by_price",
-    "avoid_price_step",
-    "compact_history",
-    "prune_rounds",
-)  # whose lines hold nothing but the record
+# The rules whose lines hold nothing but the record.
+_OURS = ("evict_by_price", "avoid_price_step", "compact_history", "prune_rounds")
 _LEAST_LINES = 4
 
 
