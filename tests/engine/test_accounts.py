@@ -3,8 +3,10 @@
 import msgspec
 import pytest
 
+from ctxplan.core.tokens import estimate
+from ctxplan.testing.tokens import count
 from support.protocols import MESSAGES
-from support.script import bash, reading, restore, shell
+from support.script import bash, log, reading, restore, shell
 
 
 def test_spend_is_the_providers_bill_hidden_rounds_included(rig, protocol, stream):
@@ -46,9 +48,16 @@ def run_twice(rig, protocol, steps, pause=0, ttl="5m"):
 
 
 def test_the_reported_saving_is_near_the_true_one(rig, protocol):
-    rig.configure(models={"*": {"window": 40_000}})
-    true, reported = run_twice(rig, protocol, [bash("run api"), restore(query="777777"), *reading(20)])
-    assert true > 0.1 and reported == pytest.approx(true, abs=0.02)
+    rig.configure(models={"*": {"window": 24_000}})
+    true, reported = run_twice(rig, protocol, [*reading(20)[:-1], restore(lines="1-9"), *reading(15, "more")])
+    assert abs(true) > 0.05 and reported == pytest.approx(true, abs=0.02)
+
+
+def test_text_that_is_never_sent_adds_only_the_error_of_its_estimate(rig, protocol):
+    """No provider has counted it. This one log is most of the bill, and its estimate is a tenth too high."""
+    true, reported = run_twice(rig, protocol, [bash("run api"), restore(query="777777"), *reading(5)])
+    error = estimate(log("api")) / count(log("api"))
+    assert 1 < (1 - true) / (1 - reported) < error < 1.15
 
 
 @pytest.mark.parametrize("ttl", ["5m", "1h"])

@@ -46,6 +46,18 @@ def test_a_client_that_sets_no_marker_reads_from_the_cache(rig, warm):
     assert rig.emulator.calls[-1].usage.cache_read > 0.9 * rig.emulator.calls[-2].usage.prompt
 
 
+def test_no_read_is_expected_of_a_prefix_below_the_providers_minimum(rig, protocol):
+    def marked(body):
+        system = [{"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}]
+        return body | {"system": system} if protocol is MESSAGES else body
+
+    rig.script(bash("ls"), "Done.")
+    agent = rig.agent(protocol, system="Be brief.", edit=marked)
+    agent.ask()
+    call = agent.traces[-1].model_calls[0]
+    assert call.expected_read == call.usage.read == 0
+
+
 def test_a_pause_is_an_expiry(rig, warm):
     rig.clock.advance(2 * 86_400)
     miss = miss_of(warm)

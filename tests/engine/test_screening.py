@@ -71,6 +71,14 @@ def test_signed_and_binary_fields_stay_and_a_tools_own_json_does_not():
     assert KEY not in json.dumps(redact(free, BUILT_IN))
 
 
+def test_a_secret_that_a_stream_cut_in_two_goes_too():
+    parts = [{"text": f"It is {KEY[:9]}"}, {"text": f"{KEY[9:]}.", "thoughtSignature": "c2ln"}]
+    assert redact({"parts": parts}, BUILT_IN) == {
+        "parts": [{"text": "It is [REDACTED:anthropic-key].", "thoughtSignature": "c2ln"}]
+    }
+    assert redact({"parts": parts[::-1]}, BUILT_IN) == {"parts": parts[::-1]}
+
+
 def test_no_secret_is_sent_or_stored_and_the_prefix_holds(rig, protocol, stream):
     rig.configure(redact={"secrets": True, "patterns": {"badge": r"badge (?P<secret>\d{6})"}})
     own_words = lambda prompt: Turn(f"It is {KEY}.", [ToolCall(RESTORE, {"query": KEY})])  # noqa: E731

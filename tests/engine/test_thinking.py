@@ -15,7 +15,7 @@ def agent(rig):
 @pytest.fixture
 def dear_reads(rig):
     """Prices at which keeping anything stale soon costs more than an epoch."""
-    rig.configure(models={"*": {"read_price": 3}})
+    rig.configure(mode="aggressive", models={"*": {"read_price": 3}})
 
 
 def dropped(rig):

@@ -1,7 +1,9 @@
 """Takes secrets out of a request before anything else reads, stores or sends it."""
 
 import re
+from collections.abc import Iterator
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 from ctxplan.core.blocks import Json, digest
@@ -77,12 +79,28 @@ def _walk(value: Any, rules: Redact, salt: str, free: bool) -> Any:
         return [_walk(each, rules, salt, free) for each in value]
     if not isinstance(value, dict):
         return value
+    if not free and isinstance(value.get("parts"), list):
+        value = value | {"parts": list(_rejoined(value["parts"], rules, salt))}
     return {
         key: each
         if not free and _is_protocol(value, key)
         else _walk(each, rules, salt, free or (key in _FREE_FORM and isinstance(each, dict)))
         for key, each in value.items()
     }
+
+
+def _rejoined(parts: list[Any], rules: Redact, salt: str) -> Iterator[Any]:
+    """Gemini's clients keep a streamed reply in its fragments. Where those cut a secret in two, they become one."""
+    for is_text, group in groupby(parts, _is_text):
+        run = list(group)
+        texts = [part["text"] for part in run] if is_text and len(run) > 1 else []
+        if _remembered("".join(texts), rules, salt) != "".join(_remembered(text, rules, salt) for text in texts):
+            run = [{key: each for part in run for key, each in part.items()} | {"text": "".join(texts)}]
+        yield from run
+
+
+def _is_text(part: Any) -> bool:
+    return isinstance(part, dict) and isinstance(part.get("text"), str) and not part.get("thought")
 
 
 def _is_protocol(part: Json, key: str) -> bool:

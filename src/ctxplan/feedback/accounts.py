@@ -50,10 +50,10 @@ def _untouched_read(request: Request, snapshot: Snapshot, size: int, ours: Usage
     previous, profile, pause = snapshot.previous, snapshot.profile, cache.idle(snapshot)
     if previous is None or not previous.prompt or (miss and miss.by == "client"):
         return ours.read
+    if pause > profile.lifetime and any(marker.lifetime >= pause for marker in snapshot.layout.markers):
+        return min(previous.untouched, _lasting(request, pause, size))  # the longer lifetime may have been only ours
     if pause > profile.lifetime and miss and miss.cause is Cause.EXPIRY:
         return ours.read
-    if pause > profile.lifetime and profile.uses_markers:  # it may be only our longer lifetime that outlasted it
-        return min(previous.untouched, _lasting(request, pause, size))
     if previous.prompt < profile.min_cached or (miss and miss.by == "ctxplan"):
         return previous.untouched if previous.untouched >= profile.min_cached else 0
     if miss is None:

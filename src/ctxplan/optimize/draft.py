@@ -42,7 +42,7 @@ class Draft:
 
     @cached_property
     def entries(self) -> Sequence[int]:
-        return cache.live_entries(self.snapshot, self.catalog.request.model, self.intact)
+        return cache.live_entries(self.snapshot, self.catalog.request.model, self.intact, self.rendered.ends)
 
     @cached_property
     def uses(self) -> Uses:

@@ -1,7 +1,7 @@
 """Opens the database, and brings its schema up to date."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import sqlalchemy as sa
@@ -75,7 +75,9 @@ class Database:
         with self._errors(verb):
             connection: Any = self._engine.raw_connection()
             try:
-                yield connection.cursor()
+                # An open cursor, as in a traceback, would let SQLite keep its lock after the connection has closed.
+                with closing(connection.cursor()) as cursor:
+                    yield cursor
             except BaseException:
                 connection.invalidate()  # which ends any transaction, whatever state the connection is in
                 raise
