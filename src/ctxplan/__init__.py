@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ctxplan.core.errors import CtxplanError
+    from ctxplan.core.errors import CtxplanError, NotFoundError, SettingsError, StoreError
     from ctxplan.library.call import Call
     from ctxplan.library.errors import BudgetError, CatalogError, SourceError
     from ctxplan.library.plan import Plan
@@ -13,17 +13,22 @@ if TYPE_CHECKING:
     from ctxplan.library.sources import Inputs, Source
     from ctxplan.plugins import ToolResult
 
+    __version__: str
+
 __all__ = [
     "BudgetError",
     "Call",
     "CatalogError",
     "CtxplanError",
     "Inputs",
+    "NotFoundError",
     "Plan",
     "Planner",
     "Session",
+    "SettingsError",
     "Source",
     "SourceError",
+    "StoreError",
     "ToolResult",
     "wrap",
 ]
@@ -35,11 +40,14 @@ _HOMES = {
     "CatalogError": "library.errors",
     "CtxplanError": "core.errors",
     "Inputs": "library.sources",
+    "NotFoundError": "core.errors",
     "Plan": "library.plan",
     "Planner": "library.planner",
     "Session": "library.session",
+    "SettingsError": "core.errors",
     "Source": "library.sources",
     "SourceError": "library.errors",
+    "StoreError": "core.errors",
     "ToolResult": "plugins",
     "wrap": "library.planner",
 }
@@ -47,9 +55,11 @@ _HOMES = {
 if not TYPE_CHECKING:  # so that a type checker still catches a misspelt name
 
     def __getattr__(name):
+        if name == "__version__":
+            return import_module("importlib.metadata").version("ctxplan")
         if name not in _HOMES:
             raise AttributeError(f"module 'ctxplan' has no attribute {name!r}")
         return getattr(import_module(f"ctxplan.{_HOMES[name]}"), name)
 
     def __dir__():
-        return sorted({*globals(), *__all__})
+        return [*__all__, "__version__"]

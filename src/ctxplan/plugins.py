@@ -6,6 +6,7 @@ A plugin only proposes. ctxplan stores the original, adds the ref and keeps what
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
+from inspect import iscoroutinefunction
 from typing import Any
 
 from msgspec.structs import replace
@@ -46,6 +47,8 @@ def with_plugins(
     rules: Sequence[Rule], reducers: Sequence[Reducer] = (), evictors: Sequence[Evictor] = ()
 ) -> tuple[Rule, ...]:
     """Those given here run before the installed ones, and both before ctxplan's own reducers."""
+    for plugin in (*reducers, *evictors):
+        _check(plugin, repr(plugin))
     added = [
         *(_named(_reducing(each), each) for each in [*reducers, *_installed("ctxplan.reducers")]),
         *(_named(_evicting(each), each) for each in [*evictors, *_installed("ctxplan.rules")]),
@@ -61,9 +64,13 @@ def _installed(group: str) -> list[Any]:
             plugins.append(entry.load())
         except Exception as error:  # importing it runs its author's code
             raise SettingsError(f"the plugin {entry.name} ({entry.value}) cannot be loaded: {error!r}") from error
-        if not callable(plugins[-1]):
-            raise SettingsError(f"the plugin {entry.name} ({entry.value}) is not a function")
+        _check(plugins[-1], f"{entry.name} ({entry.value})")
     return plugins
+
+
+def _check(plugin: object, name: str) -> None:
+    if not callable(plugin) or iscoroutinefunction(plugin):
+        raise SettingsError(f"the plugin {name} is not a plain function")
 
 
 def _name(plugin: object) -> str:

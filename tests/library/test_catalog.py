@@ -3,6 +3,8 @@
 import asyncio
 import contextvars
 import threading
+import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -228,9 +230,18 @@ def test_a_prepared_call_refuses_what_it_cannot_carry(desk):
         call.receive({})
 
 
-def test_the_public_names_are_these():
-    assert sorted(ctxplan.__all__) == [
-        *("BudgetError", "Call", "CatalogError", "CtxplanError", "Inputs", "Plan", "Planner", "Session", "Source"),
-        *("SourceError", "ToolResult", "wrap"),
-    ]
-    assert all(getattr(ctxplan, name).__name__ == name for name in ctxplan.__all__)
+def test_a_shared_source_that_reads_a_sessions_state_is_told_what_to_change(desk):
+    planner = desk.planner(Source(lambda inputs: inputs.state["user"], id="rules", kind="instruction"))
+    with pytest.raises(SourceError, match=r"""no state\['user'\]: give it tier="session"$"""):
+        planner.session(state={"user": "ada"}).prepare(HELLO, "anthropic")
+
+
+def test_any_callable_can_be_a_source(desk):
+    class Index:
+        async def __call__(self, inputs):
+            return f"Hits for {inputs.query}"
+
+    sources = Source(time.ctime), Source(Index(), id="index"), Source(partial(str.upper, "shout"), id="loud")
+    body = str(desk.planner(*sources).session().prepare(HELLO, "anthropic").body)
+    assert [source.id for source in sources] == ["ctime", "index", "loud"]
+    assert all(text in body for text in ('id="ctime"', "Hits for Hello.", "SHOUT"))

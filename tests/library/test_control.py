@@ -2,6 +2,9 @@
 
 import asyncio
 import json
+import re
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -11,7 +14,8 @@ from ctxplan import Source
 from ctxplan.optimize import RULES
 from ctxplan.plugins import with_plugins
 from ctxplan.testing import Emulator, ToolCall, Turn
-from support.library import sdk_client
+from support.agent import Agent
+from support.library import ThroughSdk, sdk_client
 from support.protocols import MESSAGES
 from support.script import RESTORE, bash, log, needle, reading, refs, restore, shell, source
 
@@ -234,13 +238,22 @@ def test_a_plugin_that_fails_costs_no_call(desk, tmp_path):
         assert "broken failed with ValueError" in session.explain()
 
 
+PLUGIN = """
+def shorten(result):
+    return "Shortened by Acme."
+
+def evict(results):
+    return [result for result in results if result.age > 1]
+"""
+
+
 @pytest.fixture
 def install(tmp_path, monkeypatch):
-    def install(target):
+    def install(target, group="reducers"):
         (tmp_path / "acme-1.0.dist-info").mkdir()
         (tmp_path / "acme-1.0.dist-info/METADATA").write_text("Name: acme\nVersion: 1.0\n")
-        (tmp_path / "acme-1.0.dist-info/entry_points.txt").write_text(f"[ctxplan.reducers]\nacme = {target}\n")
-        (tmp_path / "acme_plugin.py").write_text("def shorten(result):\n    return 'Shortened by Acme.'\n")
+        (tmp_path / "acme-1.0.dist-info/entry_points.txt").write_text(f"[ctxplan.{group}]\nacme = {target}\n")
+        (tmp_path / "acme_plugin.py").write_text(PLUGIN)
         monkeypatch.syspath_prepend(tmp_path)
 
     return install
@@ -251,6 +264,27 @@ def test_an_installed_reducer_is_found_by_its_entry_point(desk, install):
     desk.script(bash("run build"), "Done.")
     desk.agent(desk.planner().session(), MESSAGES).ask()
     assert desk.prompts[1].of("result")[0].text.startswith("Shortened by Acme.")
+
+
+def test_the_proxy_loads_an_installed_rule(desk, install, tmp_path, monkeypatch):
+    install("acme_plugin:evict", "rules")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    desk.script(*reading(4))
+    serve = [sys.executable, "-m", "ctxplan", "serve", "--port", "0", "--upstream", desk.url, "--store", desk.location]
+    with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as proxy:
+        try:
+            client = sdk_client("anthropic", re.search(r"http://127\.0\.0\.1:\d+", proxy.stdout.readline())[0])
+            Agent(ThroughSdk(client, MESSAGES), MESSAGES, MESSAGES.model).ask()
+        finally:
+            proxy.terminate()
+            proxy.communicate()
+    assert ["return total - 59" in each.text for each in desk.prompts[-1].of("result")] == [False, False, True, True]
+
+
+@pytest.mark.parametrize("plugin", ["first_line", asyncio.sleep])
+def test_a_plugin_that_could_never_run_is_refused_at_once(plugin):
+    with pytest.raises(ctxplan.SettingsError, match="is not a plain function"):
+        ctxplan.Planner(reducers=[plugin])
 
 
 def test_a_plugin_that_cannot_be_loaded_is_named(install):

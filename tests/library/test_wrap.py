@@ -9,6 +9,7 @@ import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import anthropic
 import httpx
@@ -264,6 +265,40 @@ def test_wrapping_again_moves_a_client_to_the_new_session(desk, name):
     assert "second" in desk.prompts[0].text and "first" not in desk.prompts[0].text and len(desk.traces) == 1
 
 
+def test_googles_async_client_can_be_wrapped_alone(desk):
+    client = sdk_client("gemini", desk.url).aio
+    planned = desk.planner(ctxplan.Source(lambda: "Be brief.", id="rules")).session().wrap(client)
+    gc.collect()
+    assert asyncio.run(planned.models.generate_content(model="gemini-3.1-pro", contents="Hello.")).text == "ok"
+    assert type(planned) is type(client) and "Be brief." in desk.prompts[0].text
+
+
+def test_a_source_that_calls_a_model_through_its_own_planner_is_refused(desk):
+    planner, runs = desk.planner(), []
+    client = planner.session().wrap(sdk_client("anthropic", desk.url))
+
+    @planner.source(required=True)
+    def rewritten():
+        runs.append(1)
+        assert len(runs) == 1
+        return client.messages.create(**HELLO).content[0].text
+
+    with pytest.raises(ctxplan.SourceError, match=r"'rewritten' failed: it called a model .* not wrapped$"):
+        client.messages.create(**HELLO)
+    assert not desk.emulator.calls
+
+
+def test_a_dropped_client_takes_its_store_and_threads_with_it(desk):
+    client = sdk_client("anthropic", desk.url)
+    before = set(threading.enumerate())
+    ctxplan.wrap(client, store=desk.location).messages.create(**HELLO)
+    gc.collect()
+    ours = [thread for thread in set(threading.enumerate()) - before if not thread.name.startswith("asyncio")]
+    for thread in ours:
+        thread.join(10)
+    assert not any(thread.is_alive() for thread in ours) and not Path(f"{desk.location}-wal").exists()
+
+
 def test_closing_closes_the_connections_as_a_copy_of_a_client_does(desk):
     client = sdk_client("anthropic", desk.url)
     with ctxplan.wrap(client, store=desk.location):
@@ -277,8 +312,6 @@ def test_what_cannot_be_wrapped_is_refused_at_once(desk, tmp_path):
         ctxplan.wrap("client")
     with pytest.raises(TypeError, match="AnthropicVertex"):
         ctxplan.wrap(anthropic.AnthropicVertex(region="global", project_id="p", access_token="dummy"))
-    with pytest.raises(TypeError, match=r"take `\.aio`"):
-        ctxplan.wrap(sdk_client("gemini", desk.url).aio)
     with pytest.raises(TypeError, match="unknown option 'mod'"):
         ctxplan.wrap(client, mod="off")
     with pytest.raises(ctxplan.CtxplanError, match=r"^mode: .*'fast'"):

@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, TypeVar
 
-from ctxplan.library.errors import SourceError
-from ctxplan.library.sources import Inputs, Source
+from ctxplan.library.errors import CatalogError, SourceError
+from ctxplan.library.sources import Entry, Inputs
 from ctxplan.library.values import Value, read_value
 
 T = TypeVar("T")
@@ -26,11 +26,11 @@ class Fetched:
     value: Value | None
     ms: float = 0.0
     failure: str = ""
-    """For the trace, so without the exception's message, which may quote the content."""
+    """For the trace, so without the message of a user's exception, which may quote the content."""
     cause: BaseException | None = None
 
 
-async def bind(wanted: Sequence[tuple[Source, Inputs]], known: Mapping[str, Value]) -> dict[str, Fetched]:
+async def bind(wanted: Sequence[tuple[Entry, Inputs]], known: Mapping[str, Value]) -> dict[str, Fetched]:
     """`wanted` is in dependency order. A required source that fails cancels the others."""
     tasks: dict[str, asyncio.Task[Fetched]] = {}
     for source, inputs in wanted:
@@ -43,7 +43,7 @@ async def bind(wanted: Sequence[tuple[Source, Inputs]], known: Mapping[str, Valu
 
 
 async def _bind_one(
-    source: Source, inputs: Inputs, tasks: Mapping[str, asyncio.Task[Fetched]], known: Mapping[str, Value]
+    source: Entry, inputs: Inputs, tasks: Mapping[str, asyncio.Task[Fetched]], known: Mapping[str, Value]
 ) -> Fetched:
     spec, values = source.spec, {}
     for id in spec.depends_on:
@@ -55,7 +55,7 @@ async def _bind_one(
     else:
         fetched = await _within_deadline(source, replace(inputs, values=values))
     if fetched.failure and spec.required:
-        detail = f": {fetched.cause}" if fetched.cause and str(fetched.cause) else ""
+        detail = f": {fetched.cause}" if fetched.cause and str(fetched.cause) not in fetched.failure else ""
         error = SourceError(f"the required source {spec.id!r} failed: {fetched.failure}{detail}")
         error.source = spec.id
         raise error from fetched.cause
@@ -65,7 +65,7 @@ async def _bind_one(
     return fetched
 
 
-async def _within_deadline(source: Source, inputs: Inputs) -> Fetched:
+async def _within_deadline(source: Entry, inputs: Inputs) -> Fetched:
     started, task = time.perf_counter(), asyncio.create_task(_call(source, inputs))
     try:
         # Unlike wait_for, this does not wait for a source that ignores its cancellation.
@@ -79,12 +79,12 @@ async def _within_deadline(source: Source, inputs: Inputs) -> Fetched:
     if task.cancelled():
         return Fetched(None, ms, "it was cancelled")
     if error := task.exception():
-        return Fetched(None, ms, type(error).__name__, error)
+        return Fetched(None, ms, str(error) if isinstance(error, CatalogError) else type(error).__name__, error)
     return Fetched(task.result(), ms)
 
 
-async def _call(source: Source, inputs: Inputs) -> Value:
-    returned = source(inputs) if source.is_async else await in_thread(partial(source, inputs))
+async def _call(source: Entry, inputs: Inputs) -> Value:
+    returned = source(inputs) if inspect.iscoroutinefunction(source.fetch) else await in_thread(partial(source, inputs))
     return read_value(source.spec, await returned if inspect.isawaitable(returned) else returned)
 
 

@@ -22,8 +22,8 @@ from ctxplan.library.emergent import FOUND
 from ctxplan.library.gather import Gathering
 from ctxplan.library.latches import Latches
 from ctxplan.library.memory import Memory
-from ctxplan.library.plan import Step, make_plan, make_room
 from ctxplan.library.registry import Registry
+from ctxplan.library.schedule import Step, make_room, make_schedule
 from ctxplan.library.sources import Spec
 from ctxplan.library.summaries import SUMMARY, Batch, as_source, due
 from ctxplan.models import find_profile
@@ -70,14 +70,17 @@ class Conversation:
             return NO_EXTRAS
         catalog, gathering = self.read(incoming)
         wanted = gathering.wanted(catalog, self.state)
-        return self._settle(catalog, gathering, blocking(bind(wanted, gathering.latched)) if wanted else {})
+        with self.registry.binding():
+            fetched = blocking(bind(wanted, gathering.latched)) if wanted else {}
+        return self._settle(catalog, gathering, fetched)
 
     async def agather(self, incoming: Incoming) -> Extras:
         """Async sources run on the caller's loop, and everything else off it."""
         if not self.id:
             return NO_EXTRAS
         catalog, gathering = await asyncio.to_thread(self.read, incoming)
-        fetched = await bind(gathering.wanted(catalog, self.state), gathering.latched)
+        with self.registry.binding():
+            fetched = await bind(gathering.wanted(catalog, self.state), gathering.latched)
         return await asyncio.to_thread(self._settle, catalog, gathering, fetched)
 
     def open(self, incoming: Incoming, extras: Extras) -> Open:
@@ -117,7 +120,7 @@ class Conversation:
         pinned = memory.pins_in(catalog) if catalog else frozenset()
         profile = find_profile(model, registry.settings.models, upstream)
         room = make_room(catalog, profile, registry.settings.pressure, registry.budget, pinned)
-        plan = make_plan(model, list(specs.values()), room, set(latched), {id: p.tokens for id, p in held.items()})
+        plan = make_schedule(model, list(specs.values()), room, set(latched), {id: p.tokens for id, p in held.items()})
         batch = self._batch(catalog, memory)
         if catalog and registry.summariser and batch and batch.rounds:
             sources[SUMMARY] = as_source(registry.summariser, catalog, batch, self._bill, registry.settings)

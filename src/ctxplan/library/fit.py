@@ -9,7 +9,7 @@ from ctxplan.core.artifacts import Artifact, make_ref
 from ctxplan.core.blocks import digest
 from ctxplan.core.request import RESTORE_TOOL
 from ctxplan.library.errors import BudgetError
-from ctxplan.library.plan import LEAST, Plan, Room
+from ctxplan.library.schedule import LEAST, Room, Schedule
 from ctxplan.library.sources import Spec
 from ctxplan.library.values import Tool, Value, size_of, texts_of
 from ctxplan.reducers import Origin, reduce
@@ -36,7 +36,9 @@ def whole(spec: Spec, value: Value) -> Piece:
     return Piece(spec, "kept" if size else "empty", "", texts, value.tools, size, size)
 
 
-def fit(plan: Plan, values: Mapping[str, Value], held: Mapping[str, Piece], secret: bytes | None) -> dict[str, Piece]:
+def fit(
+    plan: Schedule, values: Mapping[str, Value], held: Mapping[str, Piece], secret: bytes | None
+) -> dict[str, Piece]:
     """`held` pieces were sent before, and stay as they are while they can. Without a `secret` nothing is spilled."""
     budgets = plan.budgets
     specs = [step.spec for step in plan.steps if step.spec.id in values and (step.budget or step.spec.id in held)]

@@ -17,23 +17,23 @@ from ctxplan.library.emergent import admit
 from ctxplan.library.errors import CatalogError
 from ctxplan.library.fit import Piece, fit
 from ctxplan.library.memory import Held, Memory
-from ctxplan.library.plan import Plan, Step
-from ctxplan.library.sources import Inputs, Source
+from ctxplan.library.schedule import Schedule, Step
+from ctxplan.library.sources import Entry, Inputs
 from ctxplan.library.summaries import SUMMARY, Batch
 from ctxplan.library.values import Value, size_of
 
 
 @dataclass(frozen=True)
 class Gathering:
-    plan: Plan
-    sources: Mapping[str, Source]
+    plan: Schedule
+    sources: Mapping[str, Entry]
     versions: Mapping[str, int]
     """Of each latched source, when the plan was made."""
     latched: Mapping[str, Value]
     held: Mapping[str, Piece]
     batch: Batch | None
 
-    def wanted(self, catalog: Catalog, state: Mapping[str, Any]) -> list[tuple[Source, Inputs]]:
+    def wanted(self, catalog: Catalog, state: Mapping[str, Any]) -> list[tuple[Entry, Inputs]]:
         """What to bind, in dependency order."""
         steps = [step for step in self.plan.steps if step.action == "bind" and step.spec.id in self.sources]
         return [(self.sources[s.spec.id], _inputs(s, self.sources[s.spec.id], catalog, state)) for s in steps]
@@ -64,11 +64,16 @@ class Gathering:
         return replace(extras, warnings=extras.warnings + warnings), replace(memory, bills=())
 
 
-def _inputs(step: Step, source: Source, catalog: Catalog, state: Mapping[str, Any]) -> Inputs:
+class _NoState(dict[str, Any]):
+    def __missing__(self, key: str) -> Any:
+        raise CatalogError(f'all sessions share it, so it has no state[{key!r}]: give it tier="session"')
+
+
+def _inputs(step: Step, source: Entry, catalog: Catalog, state: Mapping[str, Any]) -> Inputs:
     if step.spec.scope == "global" or not source.takes_inputs:
-        return Inputs(step.budget, {})
+        return Inputs(budget=step.budget, state=_NoState())
     body = msgspec.json.decode(msgspec.json.encode(catalog.request.body))
-    return Inputs(step.budget, {}, _query(catalog), body, MappingProxyType(dict(state)))
+    return Inputs(budget=step.budget, query=_query(catalog), request=body, state=MappingProxyType(dict(state)))
 
 
 def _query(catalog: Catalog) -> str:
@@ -85,7 +90,7 @@ def _with_summary(memory: Memory, batch: Batch | None, value: Value | None) -> M
     return replace(memory, summaries=memory.summaries + written, settled=memory.settled | batch.settles)
 
 
-def _with_found(memory: Memory, plan: Plan, values: Mapping[str, Value]) -> Memory:
+def _with_found(memory: Memory, plan: Schedule, values: Mapping[str, Value]) -> Memory:
     pools = {}
     for spec in (step.spec for step in plan.steps if step.spec.tier == "emergent"):
         added = [text for id, text in reversed(memory.added) if id == spec.id]

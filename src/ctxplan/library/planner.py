@@ -94,6 +94,7 @@ class Planner:
         return register
 
     def session(self, id: str | None = None, *, state: Mapping[str, Any] | None = None) -> Session:
+        """A new session, whatever the id. Keep it for as long as its conversation lasts."""
         return Session(Conversation(self._registry, new_id(id), dict(state or {})))
 
     def invalidate(self, *ids: str) -> None:
@@ -105,6 +106,7 @@ class Planner:
         return self._registry.engine().store.restore(ref, by="library").text
 
     def close(self) -> None:
+        """Write what is pending, and close the store. A later call opens it again."""
         self._registry.close()
 
     def __enter__(self) -> Self:

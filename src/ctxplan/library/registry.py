@@ -3,8 +3,9 @@
 import dataclasses
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from ctxplan.execute.redact import redact_text
 from ctxplan.library.errors import CatalogError
 from ctxplan.library.latches import Latches
 from ctxplan.library.rules import ALWAYS
-from ctxplan.library.sources import Source, make_catalog
+from ctxplan.library.sources import Entry, Source, entry_of, make_catalog
 from ctxplan.library.summaries import SUMMARY, Summariser
 from ctxplan.library.values import encodable
 from ctxplan.optimize.draft import Rule
@@ -24,14 +25,16 @@ from ctxplan.store import Database, Store
 from ctxplan.store.retention import housekeeping
 from ctxplan.telemetry import observing
 
+_binding = ContextVar[tuple["Registry", ...]]("binding", default=())
 
-@dataclass
+
+@dataclass(eq=False)
 class Registry:
     settings: Settings
     rules: Sequence[Rule]
     clock: Callable[[], float]
     budget: int | None
-    sources: dict[str, Source] = field(default_factory=dict)
+    sources: dict[str, Entry] = field(default_factory=dict)
     """Replaced and never changed, so that a call under way sees one catalog."""
     summariser: Summariser | None = None
     latches: Latches = field(default_factory=Latches)
@@ -41,7 +44,7 @@ class Registry:
 
     def add(self, sources: Iterable[Source]) -> None:
         with self._lock:
-            catalog = make_catalog([*self.sources.values(), *sources])
+            catalog = make_catalog([*self.sources.values(), *map(entry_of, sources)])
             if SUMMARY in catalog:
                 raise CatalogError(f"the id {SUMMARY!r} is kept for the summariser")
             self.sources = catalog
@@ -59,6 +62,17 @@ class Registry:
             if stale.intersection(source.spec.depends_on):
                 stale.add(id)
         return stale
+
+    @contextmanager
+    def binding(self) -> Iterator[None]:
+        """Sources inherit this context, so one that would start itself again without end is refused."""
+        if self in _binding.get():
+            raise CatalogError("it called a model through its own planner, and needs a client that is not wrapped")
+        token = _binding.set((*_binding.get(), self))
+        try:
+            yield
+        finally:
+            _binding.reset(token)
 
     @property
     def removes(self) -> bool:

@@ -24,10 +24,8 @@ def wrap_client(client: Client, conversation: Conversation) -> Client:
         if any(word in name for word in _OTHER_PROTOCOLS):
             raise TypeError(f"ctxplan cannot plan the requests of {name}, which changes or signs the protocol")
         wrapped = _copy(client, conversation, getattr(sys.modules[sdk], _ERRORS[sdk]))
-    elif _from("google.genai", client) and hasattr(client, "aio"):
-        wrapped = _copy_genai(client, conversation)
     elif _from("google.genai", client) and hasattr(client, "chats"):
-        raise TypeError("wrap the google.genai.Client itself, and take `.aio` from the result")
+        wrapped = _copy_genai(client, conversation)
     else:
         raise TypeError(f"ctxplan wraps a client of anthropic, openai or google-genai, not {name}")
     conversation.registry.engine()  # a store that cannot be opened should fail here, and not in mid-run
@@ -51,8 +49,10 @@ def _copy_genai(client: Any, conversation: Conversation) -> Any:
         "httpx_client": _through(api._httpx_client, conversation, Exception, owner=client),
         "httpx_async_client": _through(api._async_httpx_client, conversation, Exception, owner=client),
         "aiohttp_client": None,
+        "async_client_args": api._websocket_ssl_ctx,  # or each copy would load the certificates again
     }
-    return type(client)(
+    is_async = not hasattr(client, "aio")
+    copy = (sys.modules["google.genai"].Client if is_async else type(client))(
         vertexai=api.vertexai,
         api_key=api.api_key,
         credentials=None if api.api_key else api._credentials,
@@ -60,6 +60,7 @@ def _copy_genai(client: Any, conversation: Conversation) -> Any:
         location=api.location if api.vertexai else None,
         http_options=api._http_options.model_copy(update=seams),
     )
+    return copy.aio if is_async else copy
 
 
 def _through(http_client: Any, conversation: Conversation, base: type[Exception], owner: object) -> Any:

@@ -50,8 +50,8 @@ class Session:
     def plan(self, request: str | Mapping[str, Any], /, protocol: Protocol = "anthropic") -> Plan:
         """The plan for a model's name, or for a whole request. No source runs, and nothing is read or written."""
         if isinstance(request, str):
-            return self._conversation.plan(request, None, self._conversation.registry.settings.upstream).plan
-        return self._conversation.read(self._incoming(request, protocol))[1].plan
+            return Plan(self._conversation.plan(request, None, self._conversation.registry.settings.upstream).plan)
+        return Plan(self._conversation.read(self._incoming(request, protocol))[1].plan)
 
     def wrap(self, client: Client) -> Client:
         """A client of the same type whose requests belong to this session."""
@@ -63,6 +63,7 @@ class Session:
         return Call(self._conversation.open(incoming, self._conversation.gather(incoming)))
 
     async def aprepare(self, request: Mapping[str, Any], /, protocol: Protocol) -> Call:
+        """`prepare`, with async sources on the caller's loop and all else off it."""
         incoming = self._to_send(request, protocol)
         return Call(await open_async(self._conversation, incoming))
 
@@ -99,10 +100,13 @@ class Session:
         self._conversation.update(lambda memory: replace(memory, pinned=memory.pinned | names))
 
     def unpin(self, *ids: str) -> None:
+        """Undo `pin`, given the same names."""
         names = self._names(ids)
         self._conversation.update(lambda memory: replace(memory, pinned=memory.pinned - names))
 
     def _names(self, ids: Sequence[str]) -> set[str]:
+        if wrong := [id for id in ids if not isinstance(id, str)]:
+            raise TypeError(f"a pin is an id or a result's text, not a {type(wrong[0]).__name__}")
         return {name for id in ids if id for name in (id, self._conversation.registry.redacted(id))}
 
     def finish_task(self) -> None:

@@ -23,13 +23,13 @@ Content = str | Sequence[str] | Sequence[Mapping[str, Any]] | None
 """Text, items with the best first, tool definitions, or nothing."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Inputs:
     """What a source that takes an argument is given. One of global scope learns nothing of any conversation."""
 
-    budget: int
+    budget: int = 0
     """The tokens planned for it."""
-    values: Mapping[str, Any]
+    values: Mapping[str, Any] = field(default_factory=dict)
     """What its dependencies returned, by id."""
     query: str = ""
     """The user's newest words."""
@@ -99,29 +99,48 @@ class Spec(Struct, frozen=True, forbid_unknown_fields=True):
         return self.cache_policy == "evictable", -self.priority, self.id
 
 
+@dataclass(frozen=True)
+class Entry:
+    """A source, as the catalog holds it."""
+
+    spec: Spec
+    fetch: Callable[..., Any]
+    takes_inputs: bool = False
+
+    def __call__(self, inputs: Inputs) -> Any:
+        return self.fetch(inputs) if self.takes_inputs else self.fetch()
+
+
 class Source:
     """A plain or async function, which takes nothing or `Inputs`, with its metadata."""
 
     def __init__(self, fetch: Fetch, /, **metadata: Unpack[Metadata]) -> None:
+        if not callable(fetch):
+            raise CatalogError(f"a source must be a function, not {type(fetch).__name__}")
         name = metadata.get("id", getattr(fetch, "__name__", "<lambda>"))
         if name == "<lambda>":
             raise CatalogError("a source whose function has no name needs an id")
-        self.spec = make_spec({**metadata, "id": name})
-        self._fetch: Callable[..., Any] = fetch
-        self.takes_inputs = _takes_inputs(fetch, name)
-        self.is_async = inspect.iscoroutinefunction(fetch)
+        self._entry = Entry(make_spec({**metadata, "id": name}), fetch, _takes_inputs(fetch, name))
 
-    def __call__(self, inputs: Inputs) -> Any:
-        return self._fetch(inputs) if self.takes_inputs else self._fetch()
+    @property
+    def id(self) -> str:
+        return self._entry.spec.id
 
     def __repr__(self) -> str:
-        return f"Source({self.spec.id!r}, tier={self.spec.tier!r}, kind={self.spec.kind!r})"
+        return f"Source({self.id!r}, tier={self._entry.spec.tier!r}, kind={self._entry.spec.kind!r})"
+
+
+def entry_of(source: Source) -> Entry:
+    if not isinstance(source, Source):
+        raise CatalogError(f"a catalog holds sources, such as Source({getattr(source, '__name__', 'function')})")
+    return source._entry
 
 
 def _takes_inputs(fetch: Fetch, name: str) -> bool:
-    if not callable(fetch):
-        raise CatalogError(f"source {name!r} must be a function, not {type(fetch).__name__}")
-    parameters = inspect.signature(fetch).parameters.values()
+    try:
+        parameters = inspect.signature(fetch).parameters.values()
+    except ValueError:  # some built-ins, such as `time.ctime`, publish none
+        return False
     needed = [p for p in parameters if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     if len(needed) > 1 or any(p.kind is p.KEYWORD_ONLY for p in needed):
         raise CatalogError(f"source {name!r} must take no argument, or one for its Inputs")
@@ -174,12 +193,10 @@ def _contradiction(spec: Spec) -> str:
     return next((fault for fault, found in faults.items() if found), "")
 
 
-def make_catalog(sources: Iterable[Source]) -> dict[str, Source]:
+def make_catalog(sources: Iterable[Entry]) -> dict[str, Entry]:
     """The sources by id, each after its dependencies, whatever order they came in."""
-    catalog: dict[str, Source] = {}
+    catalog: dict[str, Entry] = {}
     for source in sources:
-        if not isinstance(source, Source):
-            raise CatalogError(f"a catalog holds sources, such as Source({getattr(source, '__name__', 'function')})")
         if source.spec.id in catalog:
             raise CatalogError(f"there is already a source {source.spec.id!r}")
         catalog[source.spec.id] = source
