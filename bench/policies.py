@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from bench.suites import Suite
 from msgspec.structs import replace
 
 from ctxplan.core.blocks import Block
@@ -29,6 +30,9 @@ class Policy:
     """The one rule by which it differs from the balanced mode, if that is all."""
     suites: tuple[str, ...] = field(default=())
     """Where it is measured, if not everywhere."""
+
+    def is_for(self, suite: Suite) -> bool:
+        return not self.suites or suite.name in self.suites
 
     def for_profile(self, fields: dict[str, Any]) -> Arm:
         return replace(self.arm, settings=replace(self.arm.settings, models={"*": fields}))

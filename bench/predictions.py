@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median, quantiles
 
+from bench.page import table
 from bench.suites import SUITES, conversations
 
 from ctxplan.core.blocks import total
@@ -18,6 +19,7 @@ from ctxplan.replay.recorded import check_cache
 from ctxplan.replay.recording import UNRECORDED, Step, record
 
 WARM_UP = 10  # calls
+LEAST_CALLS = 20  # for a p95
 
 
 def cache_outcomes(steps: Sequence[Step]) -> Iterator[tuple[bool, bool, bool]]:
@@ -54,22 +56,24 @@ def main(corpus: Path) -> None:
             steps = record(transcript).steps
             outcomes[path.parent.name].update(cache_outcomes(steps))
             errors[path.parent.name] += size_errors(steps)
-    print("| Family | Calls | Misses | Foreseen, of those with a cause | False alarms | Precision | Recall |")
-    for family, counts in outcomes.items():
-        if counts:
-            print(f"| {family} | {_cache_figures(counts)} |")
-    print("\n| Family | Calls | Median error | p95 |")
-    for family, each in errors.items():
-        if len(each) > 1:
-            print(f"| {family} | {len(each):,} | {median(each):.2%} | {quantiles(each, n=20)[-1]:.2%} |")
+    outcomes["all"] = sum(outcomes.values(), Counter())
+    cache = [(family, *_cache_figures(counts)) for family, counts in outcomes.items() if counts]
+    sizes = [
+        (family, f"{len(each):,}", f"{median(each):.2%}", f"{quantiles(each, n=20)[-1]:.2%}")
+        for family, each in errors.items()
+        if len(each) >= LEAST_CALLS
+    ]
+    head = ("Calls", "Misses", "Foreseen, of those with a cause", "False alarms", "Precision", "Recall")
+    print(table(("Cache misses", *head), cache), end="\n\n")
+    print(table(("Prompt size", "Calls", "Median error", "p95"), sizes))
 
 
-def _cache_figures(counts: Counter[tuple[bool, bool, bool]]) -> str:
+def _cache_figures(counts: Counter[tuple[bool, bool, bool]]) -> tuple[object, ...]:
     right, alarms = (sum(counts[True, missed, cause] for cause in (True, False)) for missed in (True, False))
     misses = right + counts[False, True, True] + counts[False, True, False]
     foreseen, caused = counts[True, True, True], counts[True, True, True] + counts[False, True, True]
-    shares = f"{alarms / counts.total():.2%} | {right / max(1, right + alarms):.0%} | {right / max(1, misses):.0%}"
-    return f"{counts.total():,} | {misses} | {foreseen} of {caused} | {shares}"
+    precision, recall = (f"{right / whole:.0%}" if whole else "" for whole in (right + alarms, misses))
+    return f"{counts.total():,}", misses, f"{foreseen} of {caused}", f"{alarms / counts.total():.2%}", precision, recall
 
 
 if __name__ == "__main__":

@@ -49,9 +49,9 @@ class Cell(Struct, frozen=True):
     @property
     def faults(self) -> str:
         counts = {
-            "overflow": self.total.overflows,
-            "lose the task": self.total.instructions_lost,
-            "rejected": self.total.rejected,
+            "overflows of the window": self.total.overflows,
+            "calls without the user's task": self.total.instructions_lost,
+            "conversations rejected by the provider": self.total.rejected,
         }
         return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -27,10 +28,16 @@ from ctxplan.replay.simulate import Conditions, clock
 from ctxplan.replay.transcript import Node, Transcript
 from ctxplan.store import Database, Store
 from ctxplan.testing import Emulator, ToolCall, Turn
+from ctxplan.testing.records import Record
 from ctxplan.testing.script import play
 
 HEADERS = {"content-type": "application/json", "x-api-key": "dummy", "anthropic-version": "2023-06-01"}
 _MARKER = {"cache_control": {"type": "ephemeral"}}
+
+
+def can_measure(proxy: Proxy, suite: Suite) -> bool:
+    """A rival cannot be put on the emulator's clock, and so would notice no pause."""
+    return suite.over_http and (proxy is CTXPLAN or not suite.pauses)
 
 
 def measure(proxy: Proxy, suite: Suite, sample: Sequence[Runs]) -> Cell:
@@ -61,7 +68,9 @@ def _send_all(proxy: Proxy | None, suite: Suite, pending: Sequence[Runs]) -> Ite
         for runs in pending:
             emulator.clock.advance(86_400)  # conversations share no cache entry
             with closing(connect(url)) as connection:
-                yield _converse(connection, emulator, build(runs, suite), suite, suite.careless and bool(proxy))
+                transcript = build(runs, suite)
+                agent = Agent(connection, emulator, transcript, suite, suite.careless and bool(proxy))
+                yield _converse(agent, emulator, transcript, suite)
 
 
 @contextmanager
@@ -96,39 +105,57 @@ def body(transcript: Transcript, messages: Sequence[Json], suite: Suite, careles
     return msgspec.json.encode(request | thinking | {"messages": messages})
 
 
-def post(connection: HTTPConnection, data: bytes) -> tuple[int, bytes]:
-    connection.request("POST", "/v1/messages", data, HEADERS)
-    response = connection.getresponse()
-    return response.status, response.read()
+class Agent:
+    """Makes a transcript's calls, and has the emulator give its replies."""
+
+    def __init__(
+        self,
+        connection: HTTPConnection,
+        emulator: Emulator,
+        transcript: Transcript,
+        suite: Suite,
+        careless: bool = False,
+    ) -> None:
+        self._connection, self._emulator, self._transcript = connection, emulator, transcript
+        self._suite, self._careless = suite, careless
+        self._messages: list[Json] = []
+        self.sent, self.seconds = 0, 0.0  # the last request's bytes, and its round trip
+
+    def call(self, number: int) -> Record | None:
+        """What the provider saw, unless the call failed."""
+        asked, reply = self._transcript.nodes[2 * number : 2 * number + 2]
+        self._messages.append({"role": "user", "content": asked.content})
+        self._emulator.model = play([_turn(reply, self._suite)])
+        self._emulator.calls.clear()
+        request, started = body(self._transcript, self._messages, self._suite, self._careless), time.perf_counter()
+        self._connection.request("POST", "/v1/messages", request, HEADERS)
+        response = self._connection.getresponse()
+        data = response.read()
+        self.sent, self.seconds = len(request), time.perf_counter() - started
+        if response.status != 200:
+            print(f"bench: call {number + 1} got HTTP {response.status}: {data[:200]!r}", file=sys.stderr)
+            return None
+        self._messages.append({"role": "assistant", "content": json.loads(data)["content"]})
+        return self._emulator.calls[-1]
 
 
-def _converse(
-    connection: HTTPConnection, emulator: Emulator, transcript: Transcript, suite: Suite, careless: bool
-) -> Score:
+def _converse(agent: Agent, emulator: Emulator, transcript: Transcript, suite: Suite) -> Score:
     recording, profile, score = record(transcript), find_profile(suite.model, {}), Score()
     times = list(clock(recording, Conditions()))
-    messages: list[Json] = []
     tasks: list[str] = []
     dropped = 0
     for number, step in enumerate(recording.steps):
-        asked, reply = transcript.nodes[2 * number : 2 * number + 2]
+        asked = transcript.nodes[2 * number]
         tasks += [part["text"].strip() for part in asked.content if asked.opens_task and part["type"] == "text"]
-        messages.append({"role": "user", "content": asked.content})
         emulator.clock.advance(times[number] - times[max(0, number - 1)])
-        emulator.model = play([_turn(reply, suite)])
-        emulator.calls.clear()
-        status, data = post(connection, body(transcript, messages, suite, careless))
-        if status != 200:
-            print(f"bench: call {number + 1} got HTTP {status}: {data[:200]!r}", file=sys.stderr)
+        if not (sent := agent.call(number)):
             score.rejected = 1
             break
-        sent, said = emulator.calls[-1], json.loads(data)["content"]
         text, billed = sent.prompt.text, sent.usage
         usage = Usage(billed.prompt, billed.cache_read, billed.cache_write, billed.cache_write_long, billed.output)
         score.add(profile, usage, lacking(step.quotes, text), max(0, sent.thinking_dropped - dropped))
         score.instructions_lost += any(task not in text for task in tasks)
         dropped = max(dropped, sent.thinking_dropped)
-        messages.append({"role": "assistant", "content": said})
     return score
 
 
