@@ -1,22 +1,30 @@
-import sqlite3
+import secrets
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from threading import Barrier
 
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from ctxplan.core.errors import NotFoundError, StoreError
-from ctxplan.store import Database, Outcome, Store
+from ctxplan.core.errors import NotFoundError, SettingsError, StoreError
+from ctxplan.store import Database, Outcome, Store, queries
 from ctxplan.store.database import migrate
 from ctxplan.store.schema import REVISION, metadata
+from support.postgres import contents, on_sqlite
 from support.protocols import CHAT
+from support.script import bash, log, refs
 
 
-def test_the_migrations_and_the_schema_agree():
-    with sa.create_engine("sqlite://").begin() as connection:
+def connect(location):
+    url = location.replace("postgresql:", "postgresql+psycopg:") if "://" in location else f"sqlite:///{location}"
+    return sa.create_engine(url, poolclass=sa.NullPool).begin()
+
+
+def test_the_migrations_and_the_schema_agree(location):
+    with connect(location) as connection:
         migrate(connection)
         context, inspector = MigrationContext.configure(connection), sa.inspect(connection)
         assert compare_metadata(context, metadata) == [] and context.get_current_revision() == REVISION
@@ -30,9 +38,12 @@ def test_a_new_folder_is_owner_only_and_any_name_will_do(tmp_path):
     assert path.stat().st_size and [stat.S_IMODE(each.stat().st_mode) for each in (path.parent, path)] == [0o700, 0o600]
 
 
-def test_stores_opened_at_once_share_one_key(tmp_path):
+def test_stores_opened_at_once_share_one_schema_and_one_key(location):
+    together = Barrier(8)
+
     def key(_):
-        with closing(Database(str(tmp_path / "store.db"))) as database:
+        together.wait()
+        with closing(Database(location)) as database:
             return Store(database).secret
 
     with ThreadPoolExecutor(8) as pool:
@@ -40,20 +51,76 @@ def test_stores_opened_at_once_share_one_key(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("script", "message"),
+    ("ours", "change", "message"),
     [
-        ("CREATE TABLE mine (x)", "not a ctxplan store"),
-        ("CREATE TABLE alembic_version (version_num); INSERT INTO alembic_version VALUES ('9999')", "newer ctxplan"),
+        (False, "CREATE TABLE mine (x text)", "not a ctxplan store"),
+        (True, "UPDATE alembic_version SET version_num = '1975ea83b712'", "not a ctxplan store"),
+        (True, "UPDATE alembic_version SET version_num = '9999'", "newer ctxplan"),
     ],
+    ids=["foreign", "foreign with alembic", "newer"],
 )
-def test_a_database_that_is_not_ours_is_refused_and_left_alone(tmp_path, script, message):
-    path = tmp_path / "other.db"
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript(script)
-    before = path.read_bytes()
+def test_a_database_that_is_not_ours_is_refused_and_left_alone(location, ours, change, message):
+    if ours:
+        Database(location).close()
+    with connect(location) as connection:
+        connection.exec_driver_sql(change)
+    before = contents(location)
     with pytest.raises(StoreError, match=message):
-        Database(str(path))
-    assert path.read_bytes() == before
+        Database(location)
+    assert contents(location) == before
+
+
+def test_a_command_that_only_reads_makes_no_store(location):
+    for _ in range(2):
+        with pytest.raises(NotFoundError, match="there is no store"):
+            Database(location, create=False)
+
+
+def test_no_message_shows_a_password(postgres):
+    missing = postgres.url("missing")
+    for url in (missing.replace("@", ":hunter2@"), f"{missing}?password=hunter2"):
+        with pytest.raises(StoreError, match='database "missing" does not exist') as error:
+            Database(url)
+        assert "hunter2" not in str(error.value)
+
+
+@pytest.mark.parametrize("url", ["mysql://me:hunter2@127.0.0.1/db", "postgresql://me:hunter2@127.0.0.1:port/db"])
+def test_a_wrong_url_is_explained(url):
+    with pytest.raises(SettingsError, match="postgresql://") as error:
+        Database(url)
+    assert "hunter2" not in str(error.value)
+
+
+def test_a_transaction_that_fails_leaves_nothing(rig):
+    with pytest.raises(ZeroDivisionError), rig.store.database.writing("default") as session:
+        session.run(queries.add_event, time=0, action="read", subject="", actor="", detail="")
+        raise ZeroDivisionError
+    assert rig.store.events(1) == []
+
+
+def test_a_failed_write_holds_no_lock_while_its_error_lives(rig):
+    with pytest.raises(StoreError) as error, rig.store.database.writing("default", exclusive=True) as session:
+        session.run(queries.add_event, time=None, action="read", subject="", actor="", detail="")
+    rig.store.audit("read", "call 1", "test")
+    assert len(rig.store.events(9)) == 1 and "cannot write the store" in str(error.value)
+
+
+@on_sqlite
+def test_nor_does_one_that_fails_before_it_runs(rig):
+    rig.sql("DROP TABLE audit")
+    with pytest.raises(StoreError, match="no such table") as error:
+        rig.store.audit("read", "call 1", "test")
+    assert Store(rig.store.database, "red").secret and error.value
+
+
+def test_any_text_is_kept_and_any_label_will_do(rig):
+    text, label = log("api") + "nul \0, 100% é 🙂 '; --\r\n", "'%s :run\0" + secrets.token_hex(4000)
+    rig.script(bash("run api"), "Done.")
+    agent = rig.agent(CHAT, run=lambda _: text, headers={"x-ctxplan-run": label})
+    agent.ask()
+    rig.restart()
+    assert rig.store.restore(refs(agent.prompts[-1])[0]).text == text
+    assert len(rig.store.calls_of(label)) == len(list(rig.store.ledger())) == 2 and rig.store.tallies(run_id=label)
 
 
 def test_a_file_or_folder_that_is_no_database_is_named(tmp_path):
@@ -72,10 +139,10 @@ def test_a_missing_call_is_named(rig):
 def test_an_outcome_reaches_only_its_runs_ledger_rows(rig):
     for run in ("a", "b"):
         rig.agent(CHAT, headers={"x-ctxplan-run": run}).ask()
-    rig.store.record_outcome("a", "failure", ["Use tabs."])
-    rig.store.record_outcome("a", "success", ["Run the linter."])
-    assert [row.task_outcome for row in rig.store.ledger()] == ["success", None]
-    assert rig.store.outcome("a") == Outcome("success", ("Use tabs.", "Run the linter."))
+    rig.store.record_outcome("a", "rejected", ["Use tabs."])
+    rig.store.record_outcome("a", "accepted", ["Run the linter."])
+    assert [row.task_outcome for row in rig.store.ledger()] == ["accepted", None]
+    assert rig.store.outcome("a") == Outcome("accepted", ("Use tabs.", "Run the linter."))
     assert rig.store.outcome("b") is None
     with pytest.raises(NotFoundError, match="no run c"):
-        rig.store.record_outcome("c", "success")
+        rig.store.record_outcome("c", "accepted")

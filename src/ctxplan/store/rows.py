@@ -33,7 +33,7 @@ def optional(content: bytes | None, kind: type[T]) -> T | None:
 
 def label(run_id: str) -> str:
     """Clients choose it, and PostgreSQL cannot index a long one."""
-    return run_id[:500]
+    return run_id[:200]
 
 
 def from_artifact(artifact: Artifact, now: float) -> dict[str, Any]:
