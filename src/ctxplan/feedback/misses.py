@@ -27,13 +27,20 @@ def find_miss(in_force: Rendered, draft: Draft, usage: Usage | None) -> Miss | N
         )
     visible = snapshot.layout.head + (() if draft.catalog.request.remote else snapshot.layout.history)
     if draft.intact < len(visible):
-        by = "client" if cache.unchanged(snapshot, in_force.ids) <= draft.intact else "ctxplan"
-        return Miss(_part_changed(draft), by, describe(draft.rendered, draft.intact), tokens=lost)
+        return _edited(in_force, draft, lost)
     return (
         _unexplained(draft, pause, lost)
         if missed and usage and previous.prompt >= snapshot.profile.min_cached
         else None
     )
+
+
+def _edited(in_force: Rendered, draft: Draft, lost: int) -> Miss:
+    extras, block = draft.catalog.request.extras, describe(draft.rendered, draft.intact)
+    if extras.invalidated and draft.intact <= len(draft.rendered.head) + len(extras.opening):
+        return Miss(_part_changed(draft), "ctxplan", block, f"the source {', '.join(extras.invalidated)} changed", lost)
+    by = "client" if cache.unchanged(draft.snapshot, in_force.ids) <= draft.intact else "ctxplan"
+    return Miss(_part_changed(draft), by, block, tokens=lost)
 
 
 def _unexplained(draft: Draft, pause: float, lost: int) -> Miss:
