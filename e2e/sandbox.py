@@ -1,6 +1,7 @@
 """A scratch home, a small project and a store, for one test of a real client."""
 
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -11,7 +12,6 @@ from ctxplan.store import Database, Store
 from ctxplan.testing import Emulator
 
 CTXPLAN = [sys.executable, "-m", "ctxplan"]
-PATIENCE = 600  # seconds
 WINDOW = 45_000  # tokens; the whole task outgrows it, so there is an epoch whatever the prices
 
 
@@ -20,6 +20,8 @@ def installed(name):
 
 
 class Sandbox:
+    patience = 600  # seconds
+
     def __init__(self, root):
         self.root, self.home, self.project = root, root / "home", root / "project"
         self.store, self.config = root / "store.db", root / "ctxplan.toml"
@@ -64,7 +66,7 @@ class Sandbox:
 
     def finish(self, process):
         try:
-            out, err = process.communicate(timeout=PATIENCE)
+            out, err = process.communicate(timeout=self.patience)
         finally:
             process.terminate()
         assert {path: path.read_text() for path in self._saved} == self._saved
@@ -93,6 +95,11 @@ class Sandbox:
     def kept(self, text):
         """Whether the client has saved this text anywhere in its home, as it does with all that it sees."""
         return any(text.encode() in path.read_bytes() for path in self.home.rglob("*") if path.is_file())
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
 
 
 def wait_for(condition, seconds=60):

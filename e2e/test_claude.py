@@ -1,9 +1,8 @@
 import json
-import socket
 
 import pytest
 from checks import check_calls, check_run
-from sandbox import CTXPLAN
+from sandbox import CTXPLAN, free_port
 from task import DONE, RESTORE, TASK, Model, check_project, count_rows, raise_limits, steps, whole_task, write_project
 from terminal import Terminal
 
@@ -88,9 +87,7 @@ def test_continue_a_conversation_begun_without_us(box):
 
 
 def test_a_killed_and_restarted_proxy(box):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    model, proxies = Model(whole_task(shell)), []
+    model, port, proxies = Model(whole_task(shell)), free_port(), []
 
     def serve():
         proxies.append(box.start([*CTXPLAN, "serve", "--port", str(port), "--upstream", url]))
