@@ -4,11 +4,11 @@ The rows and sums are copies of the demo's run, under many run ids, with varied 
 """
 
 import argparse
+import os
 import random
 import statistics
 import subprocess
 import sys
-import time
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,7 +20,14 @@ from ctxplan.core.tally import Tally, bucket, merged
 from ctxplan.demo.run import run
 from ctxplan.store import Database, Store, queries
 
-COMMANDS = ("", "--by workflow --json", "--since 7d", "--by conversation", "--by conversation --csv")
+COMMANDS = (
+    "",
+    "--by workflow --json",
+    "--since 7d",
+    "--by conversation",
+    "--by conversation --csv",
+    "--by conversation --json",
+)
 TOOLS = 20
 
 
@@ -53,11 +60,14 @@ def _variant(tally: Tally, run_id: str, dice: random.Random) -> Tally:
     )
 
 
-def seconds(command: str, path: Path) -> float:
-    began = time.perf_counter()
+def seconds(command: str, path: Path) -> tuple[float, float]:
+    """Elapsed, and of the processor."""
+    before = os.times()
     arguments = [sys.executable, "-m", "ctxplan", "report", *command.split(), "--store", str(path)]
     subprocess.run(arguments, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - began
+    after = os.times()
+    used = after.children_user + after.children_system - before.children_user - before.children_system
+    return after.elapsed - before.elapsed, used
 
 
 def main() -> None:
@@ -69,10 +79,13 @@ def main() -> None:
         path = Path(folder) / "store.db"
         run(path, on_task=lambda task: None)
         with closing(Database(str(path))) as database:
-            print("{:,} ledger rows in {:,} runs".format(*fill(Store(database), options.rows)))
+            rows, runs = fill(Store(database), options.rows)
+        print(f"{rows:,} ledger rows in {runs:,} runs; the median of {options.repeats}, from start to exit.\n")
+        print("| Command | Elapsed | Processor time |\n|---|--:|--:|")
         for command in COMMANDS:
-            median = statistics.median(seconds(command, path) for _ in range(options.repeats))
-            print(f"{median:5.2f} s  ctxplan report {command}")
+            timings = [seconds(command, path) for _ in range(options.repeats)]
+            elapsed, used = map(statistics.median, zip(*timings, strict=True))
+            print(f"| `{f'ctxplan report {command}'.strip()}` | {elapsed:.2f} s | {used:.2f} s |")
 
 
 if __name__ == "__main__":

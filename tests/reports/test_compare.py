@@ -32,8 +32,14 @@ def experiment(runs, **arms):
 )
 def test_the_verdict_follows_cost_per_accepted_result(runs, balanced, verdict):
     baseline, arm = compare(experiment(runs, balanced=balanced, off=(1.0, 0.8)))
-    assert baseline.name == "off" and arm.verdict.endswith(verdict)
+    assert baseline.name == "off" and verdict in arm.verdict
     assert arm.estimates["calls_per_task"].value == 10 and arm.estimates["restore_success"].value is None
+
+
+def test_a_lower_bill_does_not_hide_worse_results():
+    cheap, alike = (compare(experiment(200, balanced=(0.2, chance), off=(1.0, 0.8)))[1] for chance in (0.5, 0.8))
+    assert cheap.verdict.endswith("is cheaper. Runs in balanced are accepted less often.")
+    assert alike.verdict.endswith("is cheaper.")
 
 
 def test_a_run_in_two_arms_or_none_is_left_out():

@@ -1,5 +1,6 @@
 """The dashboard's server and files, without a browser."""
 
+import html
 import re
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import sys
 import httpx
 import pytest
 
+from ctxplan.reports.text import dollars
 from ctxplan.store import Store
 from ctxplan.testing import Failure
 from ctxplan.ui.server import serving
@@ -47,6 +49,8 @@ def test_only_the_secret_address_on_a_local_name_is_answered(http, ref):
         ("call?id=-1", 404, "no such call"),
         ("run?id=nobody", 404, "no such run"),
         ("original?ref=ctx_000000000000", 404, "ctx_000000000000"),
+        ("?by=colour", 404, "no such page"),
+        ("?skip=-1", 404, "no such page"),
         ("elsewhere", 404, "no such page"),
         ("?since=<b>", 400, "&lt;b&gt;"),
     ],
@@ -65,6 +69,42 @@ def test_a_model_without_a_price_and_a_failed_call_have_pages_too(rig, http):
     for page in ("", "run?id=local", "call?id=1", "call?id=2"):
         response = http.get(page)
         assert response.status_code == 200 and "no data" in response.text and "$0" not in response.text
+
+
+def test_every_conversation_can_be_reached_by_age_or_by_cost(rig, http):
+    for number in range(27):
+        rig.agent(CHAT, headers={"x-ctxplan-run": f"r{number}"}).ask(f"{number} " + "word " * 9000 * (number == 3))
+        rig.clock.advance(1)
+
+    def follow(page, label):
+        return http.get(html.unescape(re.search(f'<a href="([^"]*)">{label}', page)[1])).text
+
+    def listed(page):
+        return [int(number) for number in re.findall(r"run\?id=r(\d+)", page)]
+
+    first = http.get("").text
+    second = follow(first, "Next")
+    assert listed(first) + listed(second) == list(range(26, -1, -1))
+    assert "Previous" not in first and "Next" not in second and listed(follow(second, "← Previous")) == listed(first)
+    assert listed(follow(second, "Dearest"))[0] == 3
+    assert "<h2>By workflow</h2>" in follow(first, "Workflow")
+
+
+def test_a_loss_is_drawn_as_one(rig, http):
+    rig.agent(CHAT).ask()  # too short to repay the restore tool's definition
+    page = http.get("").text
+    assert '<path class="lost"' in page and "added by ctxplan" in page and '<path class="saved"' not in page
+
+
+def test_shadow_mode_shows_what_would_have_been_saved_and_no_saving(rig, ctxplan, http):
+    rig.configure(mode="shadow")
+    rig.script(bash("run api"), "Done.")
+    rig.agent(CHAT, headers={"x-ctxplan-run": "watched"}).ask()
+    trace = rig.store.call().trace
+    would, overview = dollars(trace.cost - trace.shadow_cost), http.get("").text
+    assert '<path class="avoidable"' in overview and '<path class="saved"' not in overview
+    assert all(would in text for text in (http.get("run?id=watched").text, http.get("call?id=2").text))
+    assert f"$0.0000     {would}" in ctxplan("calls").out
 
 
 def test_the_file_holds_content_only_when_asked(ctxplan, ref, tmp_path):

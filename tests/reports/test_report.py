@@ -203,7 +203,7 @@ def test_shadow_mode_saves_nothing_and_tells_what_would_have_been(rig, ctxplan, 
     total = report()["total"]
     assert total["net_saving"] == 0 and 0 < total["shadow_saving"] < total["spend"]
     assert total["missing_evidence_rate"] == pytest.approx(rate) and total["restore_rate"] is None
-    assert "Would have saved*" in ctxplan("report").out and "went untouched" in ctxplan("explain").out
+    assert "of the spend, estimated on 3 calls" in ctxplan("report").out and "went untouched" in ctxplan("explain").out
     assert "+ [… lines" in ctxplan("explain", 2, "--diff").out
 
 

@@ -1,7 +1,9 @@
 """`ctxplan report`, `ctxplan outcome` and `ctxplan ui`."""
 
+import gc
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -27,7 +29,18 @@ class Verdict(StrEnum):
     REJECTED = "rejected"
 
 
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """A large report makes many objects and no cycles, so looking for cycles only slows it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 @app.command()
+@_no_collections()
 def report(
     since: Annotated[
         str | None, typer.Option(metavar="WHEN", help="An age such as 12h, 7d or 2w, or a date.", show_default="ever")

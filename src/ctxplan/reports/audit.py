@@ -46,8 +46,8 @@ _MISSES = {
     ),
     "pauses": (
         (Cause.EXPIRY,),
-        "{calls} followed a pause that outlasted the cache. Use the provider's longer cache lifetime if it has one, or "
-        "start a new conversation after a break.",
+        "{calls} followed a pause that outlasted the cache. Where the provider has a longer lifetime, ctxplan buys it "
+        "once that pays. After a still longer break, start a new conversation.",
     ),
     "no cache marker": ((Cause.UNMARKED,), "{calls} set no cache marker. `--mode stable` adds them."),
     "model switches": (

@@ -1,16 +1,16 @@
 """The arms of a live experiment, side by side."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
 from ctxplan.core.tally import merged
 from ctxplan.reports import intervals
 from ctxplan.reports.intervals import LEAST_RUNS, Estimate
-from ctxplan.reports.measures import ACCEPTED, NO_DATA, Group, grouped, percent, priced_throughout
+from ctxplan.reports.measures import ACCEPTED, NO_DATA, Group, percent, priced_throughout
 from ctxplan.reports.text import dollars, duration
 
-CONTROLS = ("off", "shadow", "stable")  # the first that an experiment has is its baseline
+CONTROLS = ("off", "stable")  # the first that an experiment has is its baseline
 ROWS: dict[str, tuple[str, Callable[[float], str]]] = {
     "cost_per_accepted_result": ("Cost per accepted result", dollars),
     "cost_per_task": ("Cost per task", dollars),
@@ -19,6 +19,12 @@ ROWS: dict[str, tuple[str, Callable[[float], str]]] = {
     "calls_per_task": ("Calls per task", "{:.1f}".format),
     "p95_latency_ms": ("p95 latency", duration),
     "restore_success": ("Restore success", percent),
+}
+_HARMS = {
+    "acceptance_rate": (False, "are accepted less often"),
+    "correction_rate": (True, "are corrected more often"),
+    "calls_per_task": (True, "take more calls"),
+    "p95_latency_ms": (True, "have slower calls"),
 }
 
 
@@ -35,8 +41,8 @@ class Arm(Struct, frozen=True):
 
 def compare(everything: Group) -> list[Arm]:
     """The baseline comes first. A run whose calls fell into several arms belongs to none."""
-    enrolled = grouped((tally for tally in everything.tallies if tally.arm), lambda tally: tally.run_id).values()
-    pure = [tally for run in enrolled if len({tally.arm for tally in run}) == 1 for tally in run]
+    mixed = {id for id, run in everything.by_run.items() if len(run) > 1 and len({t.arm for t in run} - {""}) > 1}
+    pure = [tally for tally in everything.tallies if tally.arm and tally.run_id not in mixed]
     groups = Group("", pure, everything.outcomes).split(lambda tally: tally.arm)
     groups.sort(key=lambda group: ((*CONTROLS, group.name).index(group.name), group.name))
     arms = [Arm(group.name, len(group.runs), len(group.judged), _estimates(group)) for group in groups]
@@ -46,7 +52,7 @@ def compare(everything: Group) -> list[Arm]:
 def _estimates(arm: Group) -> dict[str, Estimate]:
     runs, judged, restores = arm.runs.values(), arm.judged, arm.sums.restores
     results = [(run.cost, float(outcome.outcome == ACCEPTED)) for run, outcome in judged if priced_throughout(run)]
-    by_run = grouped(arm.tallies, lambda tally: tally.run_id).values()
+    by_run = arm.by_run.values()
     latencies = [run[0].latencies if len(run) == 1 else merged(tally.latencies for tally in run) for run in by_run]
     return {
         "cost_per_accepted_result": intervals.ratio_of_sums(results),
@@ -69,7 +75,22 @@ def _judged(arm: Arm, baseline: Arm) -> Arm:
             f"An accepted result in {arm.name} costs {share.value:.0%} ({share.low:.0%} to {share.high:.0%}) of one in "
             f"{baseline.name}, so {arm.name} {finding}."
         )
+    if harms := list(_harms(arm, baseline)):
+        verdict += f" Runs in {arm.name} {' and '.join(harms)}."
     return Arm(arm.name, arm.runs, arm.judged, arm.estimates, share, verdict)
+
+
+def _harms(arm: Arm, baseline: Arm) -> Iterator[str]:
+    """What a lower bill must not hide. Two intervals that do not overlap are a strict test."""
+    for key, (higher_is_worse, harm) in _HARMS.items():
+        lower, higher = (baseline, arm) if higher_is_worse else (arm, baseline)
+        top, bottom = lower.estimates[key].high, higher.estimates[key].low
+        if top is not None and bottom is not None and top < bottom:
+            yield harm
+
+
+def verdicts(arms: Sequence[Arm]) -> list[str]:
+    return [arm.verdict for arm in arms[1:]] or ["Too little data to compare: only one arm has run."]
 
 
 def cells(estimate: Estimate, format: Callable[[float], str]) -> tuple[str, str]:

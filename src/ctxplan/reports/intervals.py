@@ -46,13 +46,13 @@ def proportion(hits: int, trials: int) -> Estimate:
 
 
 def latency(runs: Sequence[Mapping[int, int]], share: float) -> Estimate:
-    """Woodruff's interval: that of the share of calls at or under the percentile, mapped back to milliseconds."""
+    """Woodruff's interval: that of the share of calls over the percentile, mapped back to milliseconds."""
     pooled = merged(runs)
     value = percentile(pooled, share)
     if value is None or len(runs) < LEAST_RUNS:
         return Estimate(value)
-    fast = {each for each in pooled if (percentile({each: 1}, 1) or 0) <= value}
-    pairs = [(sum([n for each, n in run.items() if each in fast]), sum(run.values())) for run in runs]
+    slow = {each for each in pooled if (percentile({each: 1}, 1) or 0) > value}
+    pairs = [(sum(map(run.__getitem__, slow.intersection(run))), sum(run.values())) for run in runs]
     margin = _margin(pairs, sum(x for x, _ in pairs) / sum(y for _, y in pairs))
     return Estimate(value, percentile(pooled, share - margin), percentile(pooled, min(1.0, share + margin)))
 

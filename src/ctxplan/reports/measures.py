@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import TypeVar
 
 from ctxplan.core.tally import Figures, Tally, merged, percentile, summed
@@ -27,12 +28,16 @@ class Group:
 
     @cached_property
     def latencies(self) -> dict[int, int]:
-        return merged(tally.latencies for tally in self.tallies)
+        tables = [tally.latencies for tally in self.tallies]
+        return tables[0] if len(tables) == 1 else merged(tables)
+
+    @cached_property
+    def by_run(self) -> dict[str, list[Tally]]:
+        return grouped(self.tallies, attrgetter("run_id"))
 
     @cached_property
     def runs(self) -> dict[str, Figures]:
-        by_run = grouped(self.tallies, lambda tally: tally.run_id)
-        return {run: summed([tally.figures for tally in tallies]) for run, tallies in by_run.items()}
+        return {run: summed([tally.figures for tally in tallies]) for run, tallies in self.by_run.items()}
 
     @cached_property
     def judged(self) -> list[tuple[Figures, Outcome]]:
@@ -52,8 +57,17 @@ class Group:
         return self.sums.shadow_saving if self.sums.shadowed else None
 
     @property
+    def read_ratio(self) -> float | None:
+        return ratio(self.sums.read, self.sums.prompt)
+
+    @property
     def money_saved(self) -> float | None:
         return ratio(self.sums.saving, self.sums.cost + self.sums.saving)
+
+    @property
+    def shadow_share(self) -> float | None:
+        """Of the spend, where all of that was in shadow mode."""
+        return ratio(self.sums.shadow_saving, self.sums.cost) if self.sums.shadowed == self.sums.priced else None
 
     @property
     def tokens_saved(self) -> float | None:
@@ -127,7 +141,7 @@ MEASURES = (
         "cache_read_ratio",
         "Cache read ratio",
         "cache read",
-        lambda group: ratio(group.sums.read, group.sums.prompt),
+        lambda group: group.read_ratio,
         percent,
         "the provider reported no usage",
     ),

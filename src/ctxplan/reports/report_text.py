@@ -4,13 +4,13 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from ctxplan.core.tally import HOUR
-from ctxplan.reports.compare import ROWS, Arm, cells
+from ctxplan.reports.compare import ROWS, Arm, cells, verdicts
 from ctxplan.reports.measures import MEASURES, NO_DATA, Group, Measure, percent
 from ctxplan.reports.report import Report
 from ctxplan.reports.text import Node, clip, counted, dollars, draw, moment, paragraph, table
 
 MOST_GROUPS = 15
-ESTIMATE = "* An estimate, against the same calls sent untouched and equally cached, net of rewrites and restores."
+ESTIMATE = "* Estimated against the same calls sent untouched and equally cached, net of rewrites and restores."
 STYLES = {
     r"\A.*|(?m:^(By \w+|Audit|Experiment)\b)": "bold",
     r"(?m)^Needs a person": "bold yellow",
@@ -24,7 +24,7 @@ def report_text(report: Report) -> str:
     if not total.tallies:
         return f"The store has no calls{since}."
     sections = [
-        [f"{counted(total.sums.calls, 'call')} in {counted(len(total.runs), 'conversation')}{since}"],
+        [f"{counted(total.sums.calls, 'call')} in {counted(len(total.by_run), 'conversation')}{since}"],
         _pairs([*accounts(total), ("", ""), *((each.title, _measure(each, total)) for each in MEASURES)]),
         list(_groups(report)),
         list(_experiment(report.arms)),
@@ -36,7 +36,7 @@ def report_text(report: Report) -> str:
 
 
 def money(amount: float | None) -> str:
-    return NO_DATA if amount is None else dollars(amount)
+    return NO_DATA if amount is None else dollars(amount, cents_from=1)
 
 
 def accounts(group: Group) -> Iterator[tuple[str, str]]:
@@ -47,10 +47,9 @@ def accounts(group: Group) -> Iterator[tuple[str, str]]:
         shares = f"  ({percent(group.money_saved)} of the money, {percent(group.tokens_saved)} of the input tokens)"
     yield "Net saving*", money(group.saving) + shares
     if group.shadow_saving is not None:
-        yield (
-            "Would have saved*",
-            f"{dollars(group.shadow_saving)}  (on {counted(sums.shadowed, 'call')} in shadow mode)",
-        )
+        share = "" if group.shadow_share is None else f"{percent(group.shadow_share)} of the spend, "
+        calls = counted(sums.shadowed, "call")
+        yield "Would have saved", f"{money(group.shadow_saving)}  ({share}estimated on {calls} in shadow mode)"
     if unpriced := sums.answered - sums.priced:
         yield "Without a price", f"{counted(unpriced, 'call')}, which saved {sums.prefill_saved:,} uncached tokens*"
 
@@ -69,12 +68,13 @@ def _groups(report: Report) -> Iterator[str]:
     if len(groups) == 1:
         yield f"{title}: all in {clip(groups[0].name, 60)}"
         return
-    first, second = MEASURES[:3], MEASURES[3:]
-    rows = [(title, "calls", "spend", "saved*", *(measure.short for measure in first))]
+    first, second, shadow = MEASURES[:3], MEASURES[3:], report.total.shadow_saving is not None
+    rows = [(title, "calls", "spend", "saved*", "in shadow" * shadow, *(measure.short for measure in first))]
     for group in groups:
-        accounted = f"{group.sums.calls:,}", money(group.spend), money(group.saving)
+        would = "" if group.shadow_saving is None else money(group.shadow_saving)
+        accounted = f"{group.sums.calls:,}", money(group.spend), money(group.saving), would
         rows.append((clip(group.name, 24), *accounted, *(measure.text(group) for measure in first)))
-    yield from [*table(rows, "<>>>>>>"), ""]
+    yield from [*table(rows, "<>>>>>>>"), ""]
     rows = [("", *(measure.short for measure in second))]
     rows += [(clip(group.name, 24), *(measure.text(group) for measure in second)) for group in groups]
     yield from table(rows, "<>>>>>>>")
@@ -92,21 +92,22 @@ def _experiment(arms: Sequence[Arm]) -> Iterator[str]:
     for key, (title, format) in ROWS.items():
         rows += [(title * (not at), arm.name, *cells(arm.estimates[key], format)) for at, arm in enumerate(arms)]
     yield from table(rows, "<<><")
-    verdicts = [arm.verdict for arm in arms[1:]] or ["Too little data to compare: only one arm has run."]
-    yield from ["", *map(paragraph, verdicts)]
+    yield from ["", *map(paragraph, verdicts(arms))]
 
 
 def _audit(report: Report) -> Iterator[str]:
     yield "Audit  (the dearest workflows, and what each avoidable cause has cost)"
     for workflow, advice in report.audit:
-        spent = "no price" if workflow.spend is None else dollars(workflow.spend)
+        spent = "no price" if workflow.spend is None else money(workflow.spend)
         width = max((len(money(each.cost)) for each in advice), default=0)
-        found = [Node("" if each.cost is None else dollars(each.cost).rjust(width), each.text) for each in advice]
+        found = [Node("" if each.cost is None else money(each.cost).rjust(width), each.text) for each in advice]
         summary = f"{spent} for {counted(workflow.sums.calls, 'call')}" + "; nothing stands out" * (not advice)
         yield draw(Node(clip(workflow.name, 40), summary, children=found))
 
 
 def _flags(report: Report) -> Iterator[str]:
-    notes = [Node("", f"{flag.text} See `ctxplan calls --run {shlex.quote(flag.run_id)}`.") for flag in report.flags]
+    notes = [
+        Node("", flag.text, [Node("", f"ctxplan calls --run {shlex.quote(flag.run_id)}")]) for flag in report.flags
+    ]
     if notes:
         yield draw(Node("Needs a person", children=notes))

@@ -19,6 +19,10 @@ def answered(trace: Trace) -> list[ModelCall]:
     return [call for call in trace.model_calls if call.usage]
 
 
+def shadow_saving(trace: Trace) -> float | None:
+    return None if trace.cost is None or trace.shadow_cost is None else trace.cost - trace.shadow_cost
+
+
 def events(trace: Trace) -> list[str]:
     """What is worth knowing about a call, the gravest first."""
     last, miss = trace.model_calls[-1] if trace.model_calls else None, trace.miss
@@ -42,8 +46,9 @@ def _missed(cause: Cause) -> str:
 
 
 def list_calls(calls: Sequence[Call]) -> str:
-    header = ("call", "time (UTC)", "run", "step", "input", "cached", "cost", "saved*")
-    lines = table([header, *map(_row, calls)], "><<>>>>>")
+    shadow = any(call.trace.shadow_cost is not None for call in calls)
+    header = ("call", "time (UTC)", "run", "step", "input", "cached", "cost", "saved*", "would save" * shadow)
+    lines = table([header, *map(_row, calls)], "><<>>>>>>")
     notes = ["events", *(", ".join(events(call.trace)) for call in calls)]
     costs = [call.trace.cost for call in calls if call.trace.cost is not None]
     saved = sum(call.trace.saving or 0 for call in calls)
@@ -70,4 +75,5 @@ def _row(call: Call) -> tuple[str, ...]:
         str(call.progress.step),
         *((f"{prompt:,}", f"{read / prompt:.0%}") if prompt else ("-", "-")),
         *("-" if amount is None else dollars(amount) for amount in (trace.cost, trace.saving)),
+        "" if (would := shadow_saving(trace)) is None else dollars(would),
     )

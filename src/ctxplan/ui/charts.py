@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, count
 
+from ctxplan.core.tally import Figures
 from ctxplan.core.usage import Usage
 from ctxplan.core.window import WHOLE, Entry, WindowChange
 
@@ -94,13 +95,16 @@ class Plot:
 def token_plot(points: Sequence[Point]) -> Plot:
     read, whole = [point.usage.read for point in points], [point.usage.prompt for point in points]
     cached = [point.usage.read + point.usage.written for point in points]
-    baseline = [point.baseline for point in points]
+    # A call that failed or is under way has no baseline, and the line holds its level.
+    known = [point.baseline for point in points]
+    baseline = list(accumulate(known, lambda last, size: size or last))
     axes = make_axes([str(point.step) for point in points], min(max(*whole, *baseline), HEADROOM * max(whole)), tokens)
     paths = {
         "avoided": f"{axes.steps(baseline)}V100H0z",
         "cached": axes.bars([0] * len(points), read),
         "written": axes.bars(read, cached),
         "fresh": axes.bars(cached, whole),
+        "halo": axes.steps(baseline),
         "baseline": axes.steps(baseline),
     }
     return Plot(axes, paths)
@@ -116,10 +120,17 @@ def cost_plot(points: Sequence[Point]) -> Plot | None:
     return Plot(axes, paths | {"baseline": axes.line(baseline), "spent": axes.line(spent)})
 
 
-def spend_plot(labels: Sequence[str], spent: Sequence[float], saved: Sequence[float]) -> Plot:
-    untouched = [cost + saving for cost, saving in zip(spent, saved, strict=True)]
+def spend_plot(labels: Sequence[str], sums: Sequence[Figures]) -> Plot:
+    """A saving stands on top of its bill. A loss, and what shadow mode would have saved, are parts of the bill."""
+    spent, untouched = [each.cost for each in sums], [each.cost + each.saving for each in sums]
     axes = make_axes(labels, max(*spent, *untouched), price, every=max(3, -(-len(labels) // 5)))
-    return Plot(axes, {"saved": axes.bars(spent, untouched), "billed": axes.bars([0] * len(spent), spent)})
+    paths = {
+        "billed": axes.bars([0] * len(spent), spent),
+        "saved": axes.bars(spent, untouched),
+        "avoidable": axes.bars([each.cost - each.shadow_saving for each in sums], spent),
+        "lost": axes.bars(untouched, spent),
+    }
+    return Plot(axes, {look: path for look, path in paths.items() if path})
 
 
 @dataclass
@@ -176,7 +187,7 @@ def _tracks(points: Sequence[Point]) -> list[_Track]:
 
 _LOOKS = {"reduce": "preview", "evict": "gone", "clear": "gone", "fold": "gone", "lose": "gone"}
 _STATES = {"reduce": "a preview", "evict": "evicted", "clear": "cleared", "fold": "folded", "lose": "dropped"}
-_ROLES = {"result": "result", "user": "user", "system": "user", "tool": "user"}
+_ROLES = {"result": "result", "user": "user", "system": "prefix", "tool": "prefix"}
 
 
 def _bands(track: _Track, points: Sequence[Point], axes: Axes) -> Iterator[Band]:

@@ -42,7 +42,7 @@ class _Anchors:
 
 def report_html(store: Store, report: Report, content: bool) -> str:
     """The overview, and the pages of the newest runs and of their calls."""
-    runs, calls = pages.newest_runs(report), dict[str, list[Call]]()
+    runs, calls = pages.listed_runs(report), dict[str, list[Call]]()
     for run in runs:
         if sum(map(len, calls.values())) < MOST_CALLS:
             calls[run.name] = [call if content else without_content(call) for call in store.calls_of(run.name)]

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from typing import Any
 
@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from ctxplan.reports import compare, text
 from ctxplan.reports.measures import MEASURES, NO_DATA, percent
+from ctxplan.reports.summary import shadow_saving
 from ctxplan.ui import charts
 
 STYLE, SCRIPT = ((files(__package__) / name).read_text(encoding="utf-8") for name in ("style.css", "live.js"))
@@ -23,11 +24,18 @@ def _source(code: str) -> str:
 FILE_POLICY = f"default-src 'none'; style-src {_source(STYLE)}; img-src data:; base-uri 'none'; form-action 'none'"
 LIVE_POLICY = f"{FILE_POLICY}; script-src {_source(SCRIPT)}; connect-src 'self'"
 
+
+def _among(legend: Mapping[str, str], looks: Iterable[str]) -> dict[str, str]:
+    drawn = set(looks)
+    return {look: name for look, name in legend.items() if look in drawn}
+
+
 _templates = Environment(
     loader=PackageLoader("ctxplan.ui"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
 _templates.globals |= {"charts": charts, "compare": compare, "MEASURES": MEASURES}
 _templates.filters |= {
+    "among": _among,
     "clip": text.clip,
     "counted": text.counted,
     "dollars": lambda amount: NO_DATA if amount is None else text.dollars(amount),
@@ -36,6 +44,7 @@ _templates.filters |= {
     "number": "{:,}".format,
     "percent": lambda share: NO_DATA if share is None else percent(share),
     "rounded": lambda amount: NO_DATA if amount is None else text.dollars(amount, cents_from=0.1),
+    "shadow_saving": shadow_saving,
     "visible": text.visible,
 }
 

@@ -1,6 +1,7 @@
 """Each page's content, from a store's records. The server and the one-file report both use these."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby
 from math import ceil
@@ -9,14 +10,14 @@ from typing import Protocol
 from markupsafe import Markup
 from rich.text import Text
 
-from ctxplan.core.tally import HOUR
+from ctxplan.core.tally import HOUR, Tally
 from ctxplan.core.trace import Cause
 from ctxplan.core.usage import Usage
 from ctxplan.reports.content import Content
 from ctxplan.reports.diff import hunks
 from ctxplan.reports.explain import explain
 from ctxplan.reports.measures import Group, grouped
-from ctxplan.reports.report import GROUPINGS, Report
+from ctxplan.reports.report import Report
 from ctxplan.reports.summary import events
 from ctxplan.reports.terminal import TREE
 from ctxplan.store import Call
@@ -36,15 +37,35 @@ class Links(Protocol):
     def original(self, ref: str) -> str: ...
 
 
-def overview(report: Report, runs: Sequence[Group], links: Links, periods: Sequence[tuple[str, str]] = ()) -> Markup:
-    """`periods` holds a label and a link for each choice of period. The present one has no link."""
+Choices = Sequence[tuple[str, str]]
+"""A label and a link for each. The present one has no link."""
+
+
+@dataclass(frozen=True)
+class Menus:
+    """What the live overview lets its reader choose. A file has none."""
+
+    periods: Choices = ()
+    groupings: Choices = ()
+    orders: Choices = ()
+    turns: Choices = ()
+
+
+def overview(report: Report, runs: Sequence[Group], links: Links, menus: Menus | None = None) -> Markup:
     plot, unit = _spend_over_time(report.total) if report.total.spend is not None else (None, "")
-    return fragment("overview", report=report, runs=runs, plot=plot, unit=unit, links=links, periods=periods)
+    return fragment("overview", report=report, runs=runs, plot=plot, unit=unit, links=links, menus=menus or Menus())
 
 
-def newest_runs(report: Report) -> list[Group]:
-    by_run = grouped(sorted(report.total.tallies, key=lambda tally: -tally.last), GROUPINGS["conversation"])
-    return [Group(run_id, by_run[run_id], report.total.outcomes) for run_id in list(by_run)[:MOST_RUNS]]
+ORDERS: dict[str, Callable[[Sequence[Tally]], float]] = {
+    "newest": lambda run: max(tally.last for tally in run),
+    "dearest": lambda run: sum(tally.figures.cost for tally in run),
+}
+
+
+def listed_runs(report: Report, order: str = "newest", skip: int = 0) -> list[Group]:
+    """One page of them."""
+    ranked = sorted(report.total.by_run.values(), key=ORDERS[order], reverse=True)
+    return [Group(run[0].run_id, run, report.total.outcomes) for run in ranked[skip : skip + MOST_RUNS]]
 
 
 def _spend_over_time(total: Group) -> tuple[Plot, str]:
@@ -54,7 +75,7 @@ def _spend_over_time(total: Group) -> tuple[Plot, str]:
     sums = [Group("", by_slot.get(slot, []), {}).sums for slot in slots]
     starts = [datetime.fromtimestamp(slot * hours * HOUR, UTC) for slot in slots]
     labels = [f"{start:%H:%M}" if hours == 1 else f"{start:%b} {start.day}" for start in starts]
-    plot = spend_plot(labels, [each.cost for each in sums], [each.saving for each in sums])
+    plot = spend_plot(labels, sums)
     return plot, {1: "hour", 24: "day"}.get(hours, f"{hours // 24} days")
 
 

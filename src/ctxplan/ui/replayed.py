@@ -11,7 +11,15 @@ from ctxplan.ui.charts import Point
 from ctxplan.ui.html import fragment, one_file
 
 MOST_CONVERSATIONS = 25
-_ROLES = {"tool results": "result", "user messages": "user", "tool calls": "call", "earlier replies": "assistant"}
+_ROLES = {
+    "not in the transcript": "system",
+    "system text": "system",
+    "tool definitions": "tool",
+    "user messages": "user",
+    "earlier replies": "assistant",
+    "tool calls": "call",
+    "tool results": "result",
+}
 
 
 def replay_html(result: Replay, arm: str = "balanced") -> str:

@@ -23,9 +23,9 @@ from ctxplan.reports.report import Report, first_hour
 from ctxplan.store import Store
 from ctxplan.ui import pages
 from ctxplan.ui.html import LIVE_POLICY, fragment, live_page
+from ctxplan.ui.view import View
 
 HOST = "127.0.0.1"
-PERIODS = {"24 hours": "24h", "7 days": "7d", "30 days": "30d", "All": ""}
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": f"{LIVE_POLICY}; frame-ancestors 'none'",
@@ -80,10 +80,10 @@ class Dashboard:
             return _html("Problem", fragment("problem", cause=str(error)), "", status)
 
     def _overview(self, query: Query, version: str) -> Answer:
-        since = query.get("since", "")
-        report = Report.of(self.store, first_hour(since, time.time()) if since else 0)
-        periods = [(label, "" if age == since else f"./?since={age}") for label, age in PERIODS.items()]
-        return _html("Overview", pages.overview(report, pages.newest_runs(report), Links(), periods), version)
+        view = View.of(query)
+        report = Report.of(self.store, first_hour(view.since, time.time()) if view.since else 0, view.by)
+        runs = pages.listed_runs(report, view.order, view.skip)
+        return _html("Overview", pages.overview(report, runs, Links(), view.menus(len(report.total.by_run))), version)
 
     def _run(self, query: Query, version: str) -> Answer:
         run_id = query.get("id", "")
