@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import sqlite3
 from contextlib import closing
 
@@ -61,6 +62,14 @@ def test_usage_counts_once_however_often_it_is_repeated(read, write):
 @pytest.mark.parametrize("how", SAVED)
 def test_how_a_file_was_saved_changes_nothing(read, write, how):
     assert read(SAVED[how](write().encode())) == read(write())
+
+
+@pytest.mark.parametrize("write", story.BILLED, ids=lambda write: write.__name__)
+def test_counts_that_were_saved_as_text_are_still_added(read, write):
+    count = r'("(?:\w+_tokens|input|output|cached|thoughts|reasoning|read|write|cacheRead|cacheWrite)": )(\d+)'
+    quoted, changes = re.subn(count, r'\1"\2"', write())
+    assert changes
+    assert read(quoted) == read(write())
 
 
 def test_a_last_line_still_being_written_is_left_out_with_a_warning(tmp_path):

@@ -44,10 +44,8 @@ def _add(transcript: Transcript, message: Json, ready: float | None, billed: boo
         return time
     if message["type"] != "gemini":
         return ready
-    count = (message.get("tokens") or {}).get
-    usage = parts.usage(
-        count("input", 0) + count("tool", 0), count("cached"), 0, count("output", 0) + count("thoughts", 0)
-    )
+    count = parts.counter(message.get("tokens"))
+    usage = parts.usage(count("input") + count("tool"), count("cached"), 0, count("output") + count("thoughts"))
     said = parts.text(message.get("content")) + [parts.tool_use(c["id"], c["name"], c.get("args") or {}) for c in calls]
     reply = transcript.reply(said, Call(message.get("model") or "", ready or time, usage) if billed else None)
     reply.results.content += [parts.tool_result(c["id"], _output(c), c.get("status") == "error") for c in calls]

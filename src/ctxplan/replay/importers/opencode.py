@@ -31,9 +31,9 @@ def _add(transcript: Transcript, info: Json, pieces: Sequence[Json]) -> None:
     if info["role"] == "user":
         transcript.add("user", said)
         return
-    count, cache = info["tokens"].get, info["tokens"].get("cache") or {}
-    read, written = cache.get("read", 0), cache.get("write", 0)
-    usage = parts.usage(count("input", 0) + read + written, read, written, count("output", 0) + count("reasoning", 0))
+    count, cache = parts.counter(info["tokens"]), parts.counter(info["tokens"].get("cache"))
+    read, written = cache("read"), cache("write")
+    usage = parts.usage(count("input") + read + written, read, written, count("output") + count("reasoning"))
     reply = transcript.reply(
         said, Call(info["modelID"], info["time"]["created"] / 1000, usage) if said or usage else None
     )

@@ -1,5 +1,6 @@
 """The pieces of a message in Anthropic's form, from the pieces that transcripts hold."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -49,6 +50,11 @@ def seconds(stamp: str | float | None) -> float | None:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
+def counter(counts: Json | None) -> Callable[[str], int]:
+    """Looks counts up as numbers, so that those which a tool saved as text are added and not joined."""
+    return lambda name: int((counts or {}).get(name) or 0)
+
+
 def usage(prompt: Any, read: Any = 0, written: Any = 0, output: Any = 0, long: Any = 0) -> Usage | None:
     """`prompt` includes what was cached. Clients write zeros where the provider reported nothing."""
     counts = [int(count or 0) for count in (prompt, read, written, long, output)]
@@ -63,9 +69,9 @@ def provider_usage(counts: Json | None) -> Usage | None:
     """Usage as Anthropic, OpenAI or LiteLLM report it."""
     if not counts:
         return None
-    details = counts.get("prompt_tokens_details") or counts.get("input_tokens_details") or {}
-    cached, written = counts.get("cache_read_input_tokens") or 0, counts.get("cache_creation_input_tokens") or 0
-    read = details.get("cached_tokens") or counts.get("cached_input_tokens") or cached
-    prompt = counts.get("prompt_tokens") or (counts.get("input_tokens") or 0) + cached + written
-    output = counts.get("completion_tokens") or counts.get("output_tokens")
+    count, detail = counter(counts), counter(counts.get("prompt_tokens_details") or counts.get("input_tokens_details"))
+    cached, written = count("cache_read_input_tokens"), count("cache_creation_input_tokens")
+    read = detail("cached_tokens") or count("cached_input_tokens") or cached
+    prompt = count("prompt_tokens") or count("input_tokens") + cached + written
+    output = count("completion_tokens") or count("output_tokens")
     return usage(prompt, read, written, output, long_writes(counts))

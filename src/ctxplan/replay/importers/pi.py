@@ -44,9 +44,9 @@ def _add(transcript: Transcript, message: Json, level: str) -> None:
 
 
 def _add_reply(transcript: Transcript, message: Json, level: str) -> None:
-    count, before = (message.get("usage") or {}).get, transcript.tip
-    read, written = count("cacheRead", 0), count("cacheWrite", 0)
-    usage = parts.usage(count("input", 0) + read + written, read, written, count("output"))
+    count, before = parts.counter(message.get("usage")), transcript.tip
+    read, written = count("cacheRead"), count("cacheWrite")
+    usage = parts.usage(count("input") + read + written, read, written, count("output"))
     said = [part for piece in message["content"] for part in _said(piece)]
     if said or usage:
         stamp = message.get("timestamp")
