@@ -20,7 +20,7 @@ from ctxplan.core.tally import Tally, bucket, merged
 from ctxplan.demo.run import run
 from ctxplan.store import Database, Store, queries
 
-COMMANDS = (
+COMMANDS = ("", "--since 7d", "--by workflow --json", *(f"--by conversation{to}" for to in ("", " --csv", " --json")))
     "",
     "--by workflow --json",
     "--since 7d",

@@ -1,4 +1,4 @@
-"""An ordinary agent loop over Anthropic Messages. It knows nothing of ctxplan, and it uses the cache well."""
+"""An ordinary agent loop over Anthropic Messages. It uses the cache well, and tells ctxplan only its name."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -21,6 +21,8 @@ _HEADERS = {
     "content-type": "application/json",
     "user-agent": "demo-agent",
     "x-api-key": "none",
+    "x-ctxplan-run": "demo",
+    "x-ctxplan-workflow": "freight",
 }
 
 

@@ -1,6 +1,6 @@
 """A request as the client sent it, against what the model got.
 
-Requests are not stored. What differs between the two is: each original, and the text that took its place.
+Requests are not stored, so it is built from each original and the text that took its place.
 """
 
 from collections.abc import Callable, Iterator, Sequence

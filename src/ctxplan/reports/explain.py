@@ -7,7 +7,7 @@ from ctxplan.core.settings import Mode
 from ctxplan.core.trace import Cause, Decision, Miss, ModelCall, RuleRun, Source, Trace
 from ctxplan.core.usage import Usage
 from ctxplan.reports.summary import answered, events, scaled
-from ctxplan.reports.text import Node, clip, counted, dollars, draw, duration, moment, table
+from ctxplan.reports.text import Node, clip, counted, dollars, draw, duration, moment, table, wrap
 from ctxplan.store import Call
 
 MOST_DECISIONS = 5  # under one rule; the smaller ones are summed
@@ -116,10 +116,11 @@ def _skips(skipped: Sequence[RuleRun]) -> Iterator[Node]:
     by_reason: dict[str, list[str]] = {}
     for run in skipped:
         by_reason.setdefault(run.reason, []).append(run.rule)
-    labels = {reason: ", ".join(rules) for reason, rules in by_reason.items()}
-    width = max((len(label) for label in labels.values() if len(label) <= WIDEST_LABEL), default=0)
-    for reason, label in labels.items():
-        yield Node(label.ljust(width), reason) if len(label) <= WIDEST_LABEL else Node("", f"{label}  {reason}")
+    labels = {reason: wrap(", ".join(rules), WIDEST_LABEL) for reason, rules in by_reason.items()}
+    width = max(len(lines[-1]) for lines in labels.values())
+    for reason, (*earlier, last) in labels.items():
+        yield from map(Node, earlier)
+        yield Node(last.ljust(width), reason)
 
 
 def _execute(trace: Trace) -> Node:

@@ -95,9 +95,7 @@ class Plot:
 def token_plot(points: Sequence[Point]) -> Plot:
     read, whole = [point.usage.read for point in points], [point.usage.prompt for point in points]
     cached = [point.usage.read + point.usage.written for point in points]
-    # A call that failed or is under way has no baseline, and the line holds its level.
-    known = [point.baseline for point in points]
-    baseline = list(accumulate(known, lambda last, size: size or last))
+    baseline = list(accumulate((point.baseline for point in points), _held))
     axes = make_axes([str(point.step) for point in points], min(max(*whole, *baseline), HEADROOM * max(whole)), tokens)
     paths = {
         "avoided": f"{axes.steps(baseline)}V100H0z",
@@ -108,6 +106,11 @@ def token_plot(points: Sequence[Point]) -> Plot:
         "baseline": axes.steps(baseline),
     }
     return Plot(axes, paths)
+
+
+def _held(last: int, size: int) -> int:
+    """A call that failed or is under way has no baseline, and the line keeps its level."""
+    return size or last
 
 
 def cost_plot(points: Sequence[Point]) -> Plot | None:
