@@ -21,13 +21,6 @@ from ctxplan.demo.run import run
 from ctxplan.store import Database, Store, queries
 
 COMMANDS = ("", "--since 7d", "--by workflow --json", *(f"--by conversation{to}" for to in ("", " --csv", " --json")))
-    "",
-    "--by workflow --json",
-    "--since 7d",
-    "--by conversation",
-    "--by conversation --csv",
-    "--by conversation --json",
-)
 TOOLS = 20
 
 

@@ -78,7 +78,7 @@ def _edit(trace: Trace, decision: Decision, text: str | None, fetch: Fetch) -> H
     sizes = f"{scaled(trace, decision.before):,} → {scaled(trace, decision.after):,} tokens"
     title, lines = f"{decision.action} {decision.subject}, {sizes}", list[Line]()
     if decision.detail:
-        lines.append(("*", decision.detail))
+        lines.append(("*", "recognised as: " * (decision.action == Action.REDUCE) + decision.detail))
     if decision.action == Action.CLEAR:
         lines.append(("*", "still sent, and cleared by the provider"))
     elif text is not None:
