@@ -1,4 +1,4 @@
-"""The library's benchmark: `python bench/library.py speed`, or `ablations`.
+"""The library's benchmark: `python -m bench.library speed`, or `ablations`.
 
 The ablations run a scripted agent on the emulator, because recorded runs have no sources.
 """
@@ -30,6 +30,16 @@ IMPORTS = {
     "import openai": "import openai",
     "import ctxplan": "import ctxplan",
     "import ctxplan, and load the library": "from ctxplan import Planner, wrap",
+}
+COLUMNS = {
+    "measure": ("Measure", "{}"),
+    "ablation": ("Ablation", "{}"),
+    "variant": ("Variant", "{}"),
+    "ms": ("Median", "{:,.1f} ms"),
+    "bill": ("Bill", "${:.2f}"),
+    "relative": ("Against its group's first row", "{:.3f}×"),
+    "input_tokens": ("Input tokens", "{:,}"),
+    "cache_read_share": ("Read from the cache", "{:.1%}"),
 }
 Row = dict[str, Any]
 Request = dict[str, Any]
@@ -162,14 +172,20 @@ def _run(sources: list[ctxplan.Source], before: Callable[[ctxplan.Session, Reque
     return {"bill": round(emulator.bill, 4), "input_tokens": tokens, "cache_read_share": round(read / tokens, 3)}
 
 
+def _table(rows: list[Row]) -> str:
+    keys = [key for key in COLUMNS if key in rows[0]]
+    cells = [[COLUMNS[key][1].format(row[key]) for key in keys] for row in rows]
+    lines = [[COLUMNS[key][0] for key in keys], ["---"] * len(keys), *cells]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["speed", "ablations"])
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     rows = speed() if arguments.what == "speed" else ablations()
-    lines = [list(rows[0]), ["---"] * len(rows[0]), *(list(map(str, row.values())) for row in rows)]
-    print(json.dumps(rows, indent=1) if arguments.json else "\n".join(f"| {' | '.join(line)} |" for line in lines))
+    print(json.dumps(rows, indent=1) if arguments.json else _table(rows))
 
 
 if __name__ == "__main__":

@@ -149,7 +149,7 @@ def test_failed_optional_sources_are_left_out_and_traced(desk):
     }
     explained = " ".join(session.explain().split())
     assert "hangs was left out: it missed its deadline" in explained and "its dependency broken failed" in explained
-    assert "secret" not in explained
+    assert "secret" not in explained and "number was left out: it must return text" in explained
 
 
 def test_a_failed_required_source_is_named_and_cancels_the_rest(desk):
@@ -222,7 +222,9 @@ def test_a_prepared_call_refuses_what_it_cannot_carry(desk):
         session.prepare(HELLO | {"stream": True}, "anthropic")
     with pytest.raises(ValueError, match="one of anthropic, chat, responses, gemini"):
         session.prepare(HELLO, "openai")
-    with pytest.raises(ctxplan.CtxplanError, match="has made no call"):
+    with pytest.raises(TypeError, match="needs its `protocol`"):
+        session.plan(HELLO)
+    with pytest.raises(ctxplan.NotFoundError, match="has made no call"):
         session.explain()
     call = session.prepare(HELLO, "anthropic")
     assert call.receive("<h1>Bad gateway</h1>", 502) == {"error": {"message": "<h1>Bad gateway</h1>"}}

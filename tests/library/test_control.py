@@ -158,10 +158,21 @@ def test_a_summary_is_withheld_once_its_rounds_are_superseded(desk, command):
 
 def test_a_summary_waits_while_thinking_is_bound_to_a_task_under_way(desk):
     planner = desk.planner()
-    planner.summariser(after=3000, keep=1)(lambda _: "They only multiply.")
+    planner.summariser(lambda _: "They only multiply.", after=3000, keep=1)
     desk.script(*reading(3), "Next.")
     agent = desk.agent(planner.session(), MESSAGES, model=BOUND)
     agent.ask(), agent.ask("Now something else.")
+    assert ["only multiply" in prompt.text for prompt in desk.prompts] == [False] * 4 + [True]
+
+
+def test_a_finished_task_is_summarised_however_small(desk):
+    planner = desk.planner()
+    planner.summariser(lambda _: "They only multiply.")
+    desk.script(*reading(3), "Next.")
+    agent = desk.agent(session := planner.session(), MESSAGES)
+    agent.ask()
+    session.finish_task()
+    agent.ask("Now something else.")
     assert ["only multiply" in prompt.text for prompt in desk.prompts] == [False] * 4 + [True]
 
 

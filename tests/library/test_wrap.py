@@ -26,7 +26,7 @@ from ctxplan.testing import Failure, ToolCall, Turn
 from support.agent import Agent
 from support.library import ThroughSdk, sdk_client, tls
 from support.protocols import MESSAGES
-from support.script import bash, needle, reading, restore
+from support.script import bash, log, needle, reading, restore
 
 HELLO = {"model": MESSAGES.model, "max_tokens": 100, "messages": [{"role": "user", "content": "Hello."}]}
 SMALL = {"*": {"window": 14_000}}
@@ -237,7 +237,7 @@ def test_a_request_that_is_not_understood_passes_unless_it_would_lack_its_source
     with pytest.raises(anthropic.BadRequestError):
         wrapped(desk).messages.create(**request)
     session = desk.planner(ctxplan.Source(lambda: "Be brief.", id="rules", kind="instruction")).session()
-    with pytest.raises(ctxplan.CtxplanError):
+    with pytest.raises(ctxplan.CtxplanError, match="cannot be given its sources"):
         session.wrap(sdk_client("anthropic", desk.url)).messages.create(**request)
     assert len(desk.emulator.calls) == 1
 
@@ -263,6 +263,41 @@ def test_wrapping_again_moves_a_client_to_the_new_session(desk, name):
     else:
         second.with_options(timeout=30).messages.create(**HELLO)
     assert "second" in desk.prompts[0].text and "first" not in desk.prompts[0].text and len(desk.traces) == 1
+
+
+@pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
+def test_anthropics_tool_runner_is_planned_though_it_would_start_a_thread(desk, is_async):
+    def run(command: str) -> str:
+        return log("build")
+
+    async def arun(command: str) -> str:
+        return log("build")
+
+    desk.script(bash("run build"), restore(query="777777"), "Done.")
+    tool = anthropic.beta_async_tool(arun, name="bash") if is_async else anthropic.beta_tool(run, name="bash")
+    done = wrapped(desk, is_async=is_async).beta.messages.tool_runner(**HELLO, tools=[tool]).until_done()
+    assert (asyncio.run(done) if is_async else done).content[-1].text == "Done."
+    assert [needle("build") in prompt.text for prompt in desk.prompts] == [False, False, True]
+    assert not any("thread" in call.body for call in desk.emulator.calls)
+
+
+def test_a_thread_that_was_asked_for_goes_through_unless_it_would_lack_its_sources(desk):
+    threaded = {"extra_body": {"thread": {"type": "create"}}, "betas": ["message-threads-2026-08-12"]}
+    wrapped(desk).beta.messages.create(**HELLO, **threaded)
+    session = desk.planner(ctxplan.Source(lambda: "Be brief.", id="rules", kind="instruction")).session()
+    with pytest.raises(anthropic.BadRequestError, match="cannot plan a message thread"):
+        session.wrap(sdk_client("anthropic", desk.url)).beta.messages.create(**HELLO, **threaded)
+    assert ["thread" in call.body for call in desk.emulator.calls] == [True]
+
+
+def test_googles_chats_call_functions_through_it(desk):
+    def shell(command: str) -> str:
+        return log("build")
+
+    desk.script(Turn(calls=[ToolCall("shell", {"command": "make"})]), restore(query="777777"), "Done.")
+    chat = wrapped(desk, "gemini").chats.create(model="gemini-3.1-pro", config={"tools": [shell]})
+    assert chat.send_message("Fix the build.").text == "Done."
+    assert [needle("build") in prompt.text for prompt in desk.prompts] == [False, False, True]
 
 
 def test_googles_async_client_can_be_wrapped_alone(desk):

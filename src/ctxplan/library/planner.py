@@ -29,8 +29,8 @@ class Options(TypedDict, total=False):
 
     mode: Literal["off", "shadow", "stable", "conservative", "balanced", "aggressive"]
     shadow_of: Literal["stable", "conservative", "balanced", "aggressive"]
-    store: str | os.PathLike[str]
-    config: str | os.PathLike[str]
+    store: str | os.PathLike[str] | None
+    config: str | os.PathLike[str] | None
     protect: Mapping[str, Sequence[str]]
     pressure: Mapping[str, float]
     restore: Mapping[str, int]
@@ -42,7 +42,7 @@ class Options(TypedDict, total=False):
     telemetry: Mapping[str, bool]
     cache_salt: bool
     tenant: str
-    upstream: str
+    upstream: str | None
     reducers: Sequence[Reducer]
     rules: Sequence[Evictor]
     clock: Callable[[], float]
@@ -76,7 +76,13 @@ class Planner:
 
         return register if fetch is None else register(fetch)
 
-    def summariser(self, *, after: int = 20_000, keep: int = 6, deadline: float = 60.0) -> Callable[[W], W]:
+    @overload
+    def summariser(self, write: W, /, *, after: int = ..., keep: int = ..., deadline: float = ...) -> W: ...
+    @overload
+    def summariser(self, /, *, after: int = ..., keep: int = ..., deadline: float = ...) -> Callable[[W], W]: ...
+    def summariser(
+        self, write: W | None = None, /, *, after: int = 20_000, keep: int = 6, deadline: float = 60.0
+    ) -> W | Callable[[W], W]:
         """Register a function from a transcript to its summary, or to the model's response that holds one.
 
         It runs for a finished task, and whenever `after` tokens have gathered before the newest `keep` rounds.
@@ -91,7 +97,7 @@ class Planner:
             self._registry.summariser = Summariser(write, spec, after, keep)
             return write
 
-        return register
+        return register if write is None else register(write)
 
     def session(self, id: str | None = None, *, state: Mapping[str, Any] | None = None) -> Session:
         """A new session, whatever the id. Keep it for as long as its conversation lasts."""
@@ -125,9 +131,9 @@ def _registry(options: Options, budget: int | None) -> Registry:
 
 def _settings(options: Options) -> Settings:
     given: dict[str, Any] = {name: value for name, value in options.items() if name in Settings.__struct_fields__}
-    if "store" in given:
-        given["store"] = os.fspath(given["store"])
+    store, config = options.get("store"), options.get("config")
+    given["store"] = os.fspath(store) if store else None
     try:
-        return load_settings(Path(options["config"]) if "config" in options else None, **given)
+        return load_settings(Path(config) if config else None, **given)
     except SettingsError as error:
         raise SettingsError(str(error).removeprefix("--")) from None  # an argument here, and no flag

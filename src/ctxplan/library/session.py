@@ -19,6 +19,8 @@ from ctxplan.library.transport import open_async
 
 
 def new_id(given: str | None) -> str:
+    if not isinstance(given, str | None):
+        raise TypeError(f"a session's id is text, not {type(given).__name__}")
     if given is not None and not 0 < len(given) <= 200:
         raise ValueError("a session's id has 1 to 200 characters")
     return given or secrets.token_hex(6)
@@ -47,10 +49,12 @@ class Session:
     def plan(self, request: str, /) -> Plan: ...
     @overload
     def plan(self, request: Mapping[str, Any], /, protocol: Protocol) -> Plan: ...
-    def plan(self, request: str | Mapping[str, Any], /, protocol: Protocol = "anthropic") -> Plan:
+    def plan(self, request: str | Mapping[str, Any], /, protocol: Protocol | None = None) -> Plan:
         """The plan for a model's name, or for a whole request. No source runs, and nothing is read or written."""
         if isinstance(request, str):
             return Plan(self._conversation.plan(request, None, self._conversation.registry.settings.upstream).plan)
+        if protocol is None:
+            raise TypeError("the plan for a request needs its `protocol`")
         return Plan(self._conversation.read(self._incoming(request, protocol))[1].plan)
 
     def wrap(self, client: Client) -> Client:

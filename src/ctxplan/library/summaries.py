@@ -21,6 +21,7 @@ from ctxplan.dialects import anthropic, chat, gemini, responses
 from ctxplan.dialects.base import Dialect
 from ctxplan.library.bind import in_thread
 from ctxplan.library.bodies import to_json
+from ctxplan.library.errors import CatalogError
 from ctxplan.library.rules.summaries import superseded
 from ctxplan.library.sources import Entry, Spec
 from ctxplan.models import find_profile
@@ -135,7 +136,7 @@ def _read(returned: object, settings: Settings, ms: float) -> tuple[str, LedgerR
     body = msgspec.json.decode(to_json(returned))
     dialect = next((each for key, each in _SHAPES.items() if isinstance(body, dict) and key in body), None)
     if dialect is None:
-        raise TypeError(f"a summariser returns text or a model's response, not {type(returned).__name__}")
+        raise CatalogError(f"a summariser returns text or a model's response, not {type(returned).__name__}")
     reply, model = dialect.reply(body), body.get("model") or body.get("modelVersion") or ""
     text = "\n".join(block.text for block in dialect.read_items(reply.items) if block.role is Role.ASSISTANT)
     return text, _row(dialect, model, reply.usage, settings, ms) if reply.usage else None

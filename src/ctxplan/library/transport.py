@@ -16,6 +16,7 @@ from ctxplan.core.request import Message
 from ctxplan.dialects import chat, find
 from ctxplan.dialects.base import Route
 from ctxplan.library.conversation import Conversation, Incoming, Open
+from ctxplan.library.threads import DECLINED, declines
 
 CALL_HEADER = "x-ctxplan-call"
 _FRAMING = ("content-length", "transfer-encoding")
@@ -64,7 +65,9 @@ class _Carrier:
             yield
         except CtxplanError as error:
             unread = isinstance(error, MalformedRequestError | UnsupportedRequestError)
-            if not unread or self.conversation.registry.sources:
+            if unread and self.conversation.registry.sources:
+                raise self.for_sdk(type(error)(f"this request cannot be given its sources: {error}")) from None
+            if not unread:
                 raise self.for_sdk(error) from error.__cause__
             log.warning("a request went through untouched: %s", error)
 
@@ -119,6 +122,8 @@ class Transport(_Carrier):
         if not _is_json(request):
             return self._passed(self._send(request))
         (incoming, route), message, exchange = self._read(request, request.read()), None, None
+        if route is Route.CALL and declines(self.conversation.registry, incoming.message):
+            return self.http.Response(400, json=DECLINED)
         with self._planning():
             if route is Route.COUNT:
                 message = self.conversation.count(incoming, self.conversation.for_counting().gather(incoming))
@@ -161,6 +166,8 @@ class AsyncTransport(_Carrier):
         if not _is_json(request):
             return self._passed(await self._send(request))
         (incoming, route), message, exchange = self._read(request, await request.aread()), None, None
+        if route is Route.CALL and declines(self.conversation.registry, incoming.message):
+            return self.http.Response(400, json=DECLINED)
         with self._planning():
             if route is Route.COUNT:
                 extras = await self.conversation.for_counting().agather(incoming)

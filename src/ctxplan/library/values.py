@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ctxplan.core.blocks import FRAMING, Json, digest
 from ctxplan.core.tokens import estimate
+from ctxplan.library.errors import CatalogError
 from ctxplan.library.sources import Spec
 
 LABELLED = re.compile(r"^(<source [^\n]*>)\n.*?\n</source>$", re.MULTILINE | re.DOTALL)
@@ -40,18 +41,18 @@ class Value(Struct, frozen=True):
 
 
 def read_value(spec: Spec, returned: Any) -> Value:
-    """Raises `TypeError` for anything that is not `Content`."""
+    """Raises `CatalogError` for anything that is not `Content`."""
     if returned is None:
         return Value()
     try:
         if spec.kind == "tool":
             return Value(tools=msgspec.convert(returned, tuple[Tool, ...]))
         if isinstance(returned, set | frozenset):
-            raise TypeError("it returned a set, whose order would differ from run to run")
+            raise CatalogError("it returned a set, whose order would differ from run to run")
         texts = msgspec.convert([returned] if isinstance(returned, str) else returned, tuple[str, ...])
     except msgspec.ValidationError as error:
         wanted = "a list of tools" if spec.kind == "tool" else "text or a list of texts"
-        raise TypeError(f"it must return {wanted}: {error}") from None
+        raise CatalogError(f"it must return {wanted}: {error}") from None
     return Value(tuple(encodable(text) for text in texts if text.strip()), ranked=not isinstance(returned, str))
 
 

@@ -11,6 +11,7 @@ from ctxplan.optimize.draft import Change, Draft, Skip
 from ctxplan.optimize.stabilise import note_stays, with_note
 
 _WITHDRAWN = "[No longer current.]"
+_REPLACES = "[What follows replaces any earlier text from its source.]\n"
 
 
 def open_epoch(draft: Draft) -> Change | Skip:
@@ -50,7 +51,9 @@ def append_sources(draft: Draft) -> Change | Skip:
     current = {note.text.partition("\n")[0]: note.text for note in notes if not note.never_cache}
     shown = {match[1]: match[0] for note in notes_in_view(draft) for match in LABELLED.finditer(note)}
     withdrawn = {tag: f"{tag}\n{_WITHDRAWN}\n</source>" for tag in shown if tag not in current and "pinned:" not in tag}
-    new = [text for tag, text in (withdrawn | current).items() if shown.get(tag) != text]
+    new = [text for tag, text in withdrawn.items() if shown[tag] != text]
+    remote = draft.catalog.request.remote  # its first request's opening is out of sight
+    new += [_REPLACES * (remote or tag in shown) + text for tag, text in current.items() if shown.get(tag) != text]
     reasons = [f"{len(new)} values changed"] * bool(new)
     if new:
         layout = with_note(draft, layout, "\n".join(new))
