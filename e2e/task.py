@@ -5,8 +5,9 @@ A script is a generator: it yields the model's turn, and is sent the next prompt
 
 import re
 import threading
+from itertools import takewhile
 
-from ctxplan.testing import ToolCall, Turn
+from ctxplan.testing import Failure, ToolCall, Turn
 
 TASK = "Find how many rows were imported at 02:00:46, then raise the limit in every module."
 DONE = "Every limit is raised."
@@ -46,8 +47,10 @@ def count_rows(shell, night, beside=False, restore=lambda arguments: ToolCall(RE
     """The preview leaves the line out, so only a restore can get its number into the answer."""
     preview = newest_result((yield Turn("I will read the log.", [shell(f"cat night{night}.log")])))
     assert _REF.search(preview) and "02:00:46" not in preview, preview
-    call = restore({"ref": _REF.search(preview)[0], "lines": "40-60"})
-    prompt = yield Turn("That line was left out.", [call, *[shell("ls night*")] * beside])
+    calls = [restore({"ref": _REF.search(preview)[0], "lines": "40-60"}), *[shell("ls night*")] * beside]
+    prompt = yield Turn("That line was left out.", calls)
+    if "cut off mid-stream" in prompt.of("user")[-1].text + prompt.blocks[-1].text:  # Claude Code kept only the text
+        prompt = yield Turn(calls=calls)
     found = re.search(rf"0{night + 1} 02:00:46 .*? (\d+) rows", prompt.text)
     assert found, newest_result(prompt)
     yield Turn("Found it.", [shell(f"echo {found[1]} > rows{night}.txt")])
@@ -90,7 +93,8 @@ class Model:
         self._lock, self._turns = threading.Lock(), {}
 
     def __call__(self, prompt):
-        spoken = [block.text for block in prompt.blocks[-3:] if block.kind == "user"]
+        newest = takewhile(lambda block: block.kind not in ("assistant", "call"), reversed(prompt.blocks))
+        spoken = [block.text for block in newest if block.kind == "user"][::-1]
         if any(_SUMMARY.search(text) and "<summary>The work" not in text[:600] for text in spoken[-1:]) and self.steps:
             self.summaries.append(prompt)
             return f"<summary>The work so far: part of this is done. {TASK}</summary>"
@@ -100,5 +104,14 @@ class Model:
         with self._lock:
             if prompt not in self._turns:  # a request that is sent again gets the same reply
                 self.steps.append(prompt)
-                self._turns[prompt] = self.script.send(prompt if len(self.steps) > 1 else None)
+                self._turns[prompt] = self._next(prompt)
             return self._turns[prompt]
+
+    def _next(self, prompt):
+        try:
+            return self.script.send(prompt if len(self.steps) > 1 else None)
+        except StopIteration:
+            return Failure(400, "The script is over.")  # which no client retries
+        except AssertionError as error:
+            error.add_note("\n".join(f"{block.kind}: {block.text[:300]!r}" for block in prompt.blocks[-6:]))
+            raise

@@ -46,9 +46,9 @@ class Terminal:
     def suspend_and_resume(self):
         self.tmux("send-keys", "C-z")
         self.wait_for("Stopped")
-        self.type("clear; fg")
-        wait_for(lambda: "Stopped" not in self.screen and "clear; fg" not in self.screen)
-        time.sleep(1)
+        self.type("fg")
+        wait_for(lambda: self.tmux("display-message", "-p", "#{pane_current_command}").strip() != "bash")
+        time.sleep(3)  # for it to take the terminal back
 
     def quit(self, command):
         self.type(command)

@@ -80,9 +80,7 @@ def test_a_client_that_stamps_the_time_is_cached_as_predicted(box):
         direct = box.direct(*AGENT, "stamped", "12", "7")
     assert direct.returncode == 0, direct.stderr
     claimed = sum(trace.prefill_saved for trace in box.traces())
-    print(
-        f"{through} prompt tokens processed through ctxplan, {processed(direct)} directly; it claimed {claimed} saved"
-    )
+    print(f"{through} prompt tokens processed through ctxplan, {processed(direct)} directly; {claimed} claimed")
     assert through <= 0.3 * processed(direct)
 
 

@@ -67,13 +67,14 @@ def _predecessor(
 ) -> Predecessor | None:
     """Usually the request before the newest reply. If the client has edited its history, the reply still names it."""
     reply = history[start : reply_end(history, start)]
-    marks = reply_key(space, history, reply), thinking_key(reply)
+    marks = reply_key(space, history, reply), thinking_key(space, reply)
     recent = [key for length, key in keys.items() if length >= start][-_MOST_KEYS:]
     older = [key for length, key in keys.items() if length < start][-_MOST_KEYS:]
     return (
         (store.predecessor(recent, *marks) if recent else None)
         or (store.predecessor((), *marks) if reply else None)
         or (store.predecessor(older, *marks) if older else None)
+        or (store.thinker(marks[1]) if marks[1] else None)
     )
 
 

@@ -44,6 +44,7 @@ def reply_key(space: str, history: Sequence[Block], reply: Sequence[Block]) -> s
     return digest(space, opening, "".join(words), *(block.name for block in reply if block.role is Role.CALL))
 
 
-def thinking_key(reply: Sequence[Block]) -> str:
-    """Tells apart two replies that read the same, but were signed in different conversations."""
-    return digest(*(block.id.partition(".")[0] for block in reply if block.role is Role.THINKING))
+def thinking_key(space: str, reply: Sequence[Block]) -> str | None:
+    """Names a reply by its signed thinking. That tells twins apart, and outlasts a summary of all that came before."""
+    thinking = [block.id.partition(".")[0] for block in reply if block.role is Role.THINKING]
+    return digest(space, reply_key(space, (), reply), *thinking) if thinking else None

@@ -59,6 +59,7 @@ class Optimized(Struct, frozen=True):
 
 def optimize(draft: Draft, rules: Sequence[Rule]) -> Optimized:
     draft = draft.under(replace(draft.layout, markers=()))
+    draft = draft.under(lose_thinking(draft.layout, [])) if rules and _client_left_stale_thinking(draft) else draft
     changes: list[Change] = []
     runs, warnings = [], []
     for rule in rules:
@@ -76,6 +77,12 @@ def optimize(draft: Draft, rules: Sequence[Rule]) -> Optimized:
     decisions = tuple(decision for change in changes for decision in change.decisions)
     artifacts = tuple(artifact for change in changes for artifact in change.artifacts)
     return Optimized(draft.under(_sealed(draft)), decisions, artifacts, tuple(runs), tuple(warnings))
+
+
+def _client_left_stale_thinking(draft: Draft) -> bool:
+    """As when it compacts, and keeps the newest reply behind the summary. The provider would reject that."""
+    sent = len(draft.layout.head) + len(draft.layout.history)
+    return draft.layout.stable and bool(draft.thinking) and draft.intact < min(sent, draft.thinking[-1])
 
 
 def _applied(draft: Draft, change: Change) -> Draft:

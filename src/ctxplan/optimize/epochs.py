@@ -70,6 +70,8 @@ def _why_no_eviction(draft: Draft) -> str:
         return "the history lives with the provider"
     if not draft.catalog.request.can_call:
         return "tool_choice rules out a restore"
+    if draft.thinking and draft.snapshot.previous is None:
+        return "the conversation began elsewhere with signed thinking, and its cache may be warm"
     bound = draft.thinking and not _between_tasks(draft)
     return "signed thinking is bound to the history, and a task is under way" if bound else ""
 

@@ -59,12 +59,13 @@ calls_of_run = _call.where(calls.c.run_id == bindparam("run")).order_by(calls.c.
 _predecessor = columns(calls, "key layout progress reply splice kept")
 _predecessor = _predecessor.add_columns(calls.c.purges != purges.scalar_subquery()).limit(1)
 _newest = (calls.c.id + 0).desc()  # the sum keeps the planner from walking through all calls in order
-_same_thinking = sa.case((calls.c.thinking == bindparam("thinking"), 0), else_=1)
+_same_thinking = sa.case((calls.c.thinking.is_not_distinct_from(bindparam("thinking")), 0), else_=1)
 _same_reply = sa.case((calls.c.reply == bindparam("reply"), 0), else_=1)
 call_by_key = _predecessor.where(Among(calls.c.key, "keys")).order_by(
     calls.c.depth.desc(), _same_reply, _same_thinking, _newest
 )
 call_by_reply = _predecessor.where(calls.c.reply == bindparam("reply")).order_by(_same_thinking, _newest)
+call_by_thinking = _predecessor.where(calls.c.thinking == bindparam("thinking")).order_by(_newest)
 call_by_handle = _predecessor.where(calls.c.handle == bindparam("handle")).order_by(_newest)
 other_successor = (
     select(calls.c.id)

@@ -102,6 +102,7 @@ calls = Owned(
     Index("calls_by_layout", "tenant", "layout"),
     _sparse("calls_by_key", "key"),
     _sparse("calls_by_reply", "reply"),
+    _sparse("calls_by_thinking", "thinking"),
     _sparse("calls_by_handle", "handle"),
     sqlite_autoincrement=True,
 )

@@ -102,10 +102,14 @@ class Store:
         """Only a purge changes a stored layout."""
         return f"{self._instance} {purges} {id}"
 
-    def predecessor(self, keys: Sequence[str], reply: str, thinking: str) -> Predecessor | None:
+    def predecessor(self, keys: Sequence[str], reply: str, thinking: str | None) -> Predecessor | None:
         """The call with the longest of these histories, or without `keys` the one that gave this reply."""
         query = queries.call_by_key if keys else queries.call_by_reply
         return next(map(rows.to_predecessor, self._rows(query, keys=keys, reply=reply, thinking=thinking)), None)
+
+    def thinker(self, thinking: str) -> Predecessor | None:
+        """The call whose reply held this thinking."""
+        return next(map(rows.to_predecessor, self._rows(queries.call_by_thinking, thinking=thinking)), None)
 
     def continued(self, handle: str) -> Predecessor | None:
         """The newest call whose reply the provider keeps, and the client knows by this id."""

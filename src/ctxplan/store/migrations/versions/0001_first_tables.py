@@ -56,7 +56,7 @@ def _conversations() -> None:
     _index("calls_by_conversation", "conversation step started")
     _index("calls_by_run", "run_id id")
     _index("calls_by_layout", "layout")
-    for column in ("key", "reply", "handle"):
+    for column in ("key", "reply", "thinking", "handle"):
         _index(f"calls_by_{column}", column, sparse=True)
 
 
