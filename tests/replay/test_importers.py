@@ -89,6 +89,8 @@ def test_a_last_line_still_being_written_is_left_out_with_a_warning(tmp_path):
         (story.claude_code().replace('{"type": "progress"', "{oops").encode(), "line 5 is not valid JSON"),
         (story.atif()[:-40].encode(), "not valid JSON"),
         (story.atif().replace('"source"', '"origin"').encode(), "atif format, but a record lacks the field 'source'"),
+        (story.atif().replace('"source": "user"', '"source": "User"').encode(), "'User' is none of system, user"),
+        (b'[{"role": "human", "content": "Hi"}, {"role": "assistant", "content": "Hi"}]', "'human' is none of"),
         (gzip.compress(story.pi().encode())[:-20], "ended before"),
         (b"[" * 100_000, "nested too deeply"),
     ],

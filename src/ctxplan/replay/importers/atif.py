@@ -30,6 +30,7 @@ def _transcript(agent: Json, steps: Sequence[Json], label: str) -> Transcript:
     transcript, metered = messages.begin(agent.get("tool_definitions"), label), any(s.get("metrics") for s in steps)
     reply, ready = None, None
     for step in steps:
+        messages.check_role(step["source"], ("system", "user", "agent"))
         text, time = parts.words(step.get("message")), parts.seconds(step.get("timestamp"))
         if step["source"] == "agent":
             # Where calls are metered, a step without metrics is more of the reply before it.

@@ -7,6 +7,7 @@ from ctxplan.replay.importers import parts
 from ctxplan.replay.transcript import Call, Transcript
 
 NAME = "messages"
+_ROLES = ("system", "developer", "user", "assistant", "tool")
 _ANTHROPIC = ("thinking", "redacted_thinking", "tool_use", "tool_result", "image", "document")
 
 
@@ -21,9 +22,16 @@ def read(records: Sequence[Json]) -> Iterator[Transcript]:
         transcript = begin(body.get("tools"))
         transcript.instruct(parts.words(body.get("system")))
         for message in body["messages"]:
+            check_role(message["role"], _ROLES)
             model = message.get("model") or body.get("model") or ""
             add(transcript, message, Call(model, usage=parts.provider_usage(message.get("usage"))))
         yield transcript
+
+
+def check_role(role: str, known: Sequence[str]) -> None:
+    """To skip a message for its role would leave a part of the bill out, unnoticed."""
+    if role not in known:
+        raise ValueError(f"the role {role!r} is none of {', '.join(known)}")
 
 
 def begin(tools: Sequence[Json] | None, label: str = "") -> Transcript:
