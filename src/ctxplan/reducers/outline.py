@@ -1,6 +1,7 @@
 """JSON: the same shape, compactly, with the first items of each list, any that failed, and the ids of the rest."""
 
 import re
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -16,10 +17,14 @@ from ctxplan.reducers.wrappers import parse_json
 
 _OPENING = re.compile(r'\s*(?:\{\s*"|\[\s*(?:[\[{"]|-?[\d.]+\s*,))')
 _JSON_LINES = re.compile(r"\}\n\{")
+_MOST_ITEMS = 50_000  # of a list are looked at
 _NAMING = ("id", "key", "number", "name", "path", "title", "url")
 _STATUS = ("status", "state", "level", "severity", "conclusion", "outcome")
 _BAD = frozenset(["error", "failed", "failure", "fatal", "critical"])
 _VITAL = frozenset(["error", "errors", "message", "status", "total", "count", "next", "next_cursor", "nextCursor"])
+
+Failures = dict[int, list[int]]
+"""Which items failed, by their list's id, so that each list is searched once."""
 
 
 class Limits(Struct, frozen=True):
@@ -39,35 +44,38 @@ def recognise(sample: Sample) -> bool:
 
 
 def shrink(sheet: Sheet) -> str:
-    value = parse_json(sheet.text)
+    value = parse_json(sheet.text, _MOST_ITEMS)
     if value is None:
         return log.shrink(sheet)
     marker = sheet.marker(0, len(sheet.lines), verb='outlined; "…" marks each omission')
-    limits, best = _STEPS[0], _encode(value, _STEPS[0])
+    encode = partial(_encode, value, {})
+    limits, best = _STEPS[0], encode(_STEPS[0])
     for step in _STEPS[1:]:
-        if estimate(text := _encode(value, step)) > sheet.budget - 20:
+        if estimate(text := encode(step)) > sheet.budget - 20:
             break
         limits, best = step, text
     while limits.characters < sheet.budget * 4:
         limits = Limits(limits.items, limits.characters * 3 // 2, limits.depth)
-        if (text := _encode(value, limits)) == best or estimate(text) > sheet.budget - 20:
+        if (text := encode(limits)) == best or estimate(text) > sheet.budget - 20:
             break
         best = text
     return f"{marker}\n{best}" if estimate(best) < 1.5 * sheet.budget else log.shrink(sheet)
 
 
-def _encode(value: Any, limits: Limits) -> str:
-    return msgspec.json.encode(_outline(value, limits, 0)).decode()
+def _encode(value: Any, failures: Failures, limits: Limits) -> str:
+    return msgspec.json.encode(_outline(value, failures, limits, 0)).decode()
 
 
-def _outline(value: Any, limits: Limits, depth: int) -> Any:
+def _outline(value: Any, failures: Failures, limits: Limits, depth: int) -> Any:
     if isinstance(value, str):
         return _string(value, limits.characters)
     if not isinstance(value, dict | list) or not value:
         return value
     if depth >= limits.depth:
         return f"… {len(value)} {'keys' if isinstance(value, dict) else 'items'}"
-    return _object(value, limits, depth + 1) if isinstance(value, dict) else _array(value, limits, depth + 1)
+    if isinstance(value, dict):
+        return _object(value, failures, limits, depth + 1)
+    return _array(value, failures, limits, depth + 1)
 
 
 def _string(text: str, characters: int) -> str:
@@ -77,20 +85,22 @@ def _string(text: str, characters: int) -> str:
     return without_blobs(text[:characters]) + f"[… {rest} more characters]"
 
 
-def _object(value: dict[str, Any], limits: Limits, depth: int) -> dict[str, Any]:
+def _object(value: dict[str, Any], failures: Failures, limits: Limits, depth: int) -> dict[str, Any]:
     keys = [*islice(value, 20 + 4 * limits.items), *sorted(_VITAL.intersection(value))]
-    shown = {_string(key, 200): _outline(value[key], limits, depth) for key in keys}
+    shown = {_string(key, 200): _outline(value[key], failures, limits, depth) for key in keys}
     return shown | {"…": f"{len(value) - len(shown)} more keys"} if len(value) > len(shown) else shown
 
 
-def _array(items: list[Any], limits: Limits, depth: int) -> list[Any]:
+def _array(items: list[Any], failures: Failures, limits: Limits, depth: int) -> list[Any]:
     first = limits.items * (1 if isinstance(items[0], dict | list) else 5)
-    failed = islice((n for n in range(first, min(len(items), 50_000)) if _failed(items[n])), limits.items + 2)
+    if id(items) not in failures:
+        failures[id(items)] = [n for n, item in enumerate(items[:_MOST_ITEMS]) if _failed(item)]
+    failed = islice((n for n in failures[id(items)] if n >= first), limits.items + 2)
     shown, start = [], 0
     for stop in [*range(min(first, len(items))), *failed, len(items)]:
         if stop > start:
             shown.append(f"… {stop - start} more items{_names(items, start, min(stop, start + 10 * first), stop)}")
-        shown += [_outline(item, limits, depth) for item in items[stop : stop + 1]]
+        shown += [_outline(item, failures, limits, depth) for item in items[stop : stop + 1]]
         start = stop + 1
     return shown
 

@@ -1,7 +1,7 @@
 """Choose lines within a budget, and show them in order with every gap marked."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from ctxplan.core.tokens import estimate
@@ -12,6 +12,7 @@ from ctxplan.reducers.types import Origin
 
 MARKER_TOKENS = 10
 _LONG = 400  # patterns see this much of a line
+_STRIDE = 500_000  # characters searched at a time, since a search holds up every other thread
 _HASH = re.compile(rb"\b[a-f-]{3,}\b")
 
 Describe = Callable[[int, int], str]
@@ -35,6 +36,10 @@ class Sheet:
     def _searched(self) -> str:
         return "\n" + "\n".join([line[:_LONG] for line in self.lines])
 
+    @cached_property
+    def _without_digits(self) -> list[bytes]:
+        return self._searched.encode(errors="replace").translate(None, b"0123456789").split(b"\n")[1:]
+
     @property
     def all(self) -> range:
         return range(len(self.lines))
@@ -47,7 +52,7 @@ class Sheet:
     def find(self, pattern: re.Pattern[str]) -> list[int]:
         """The lines that match, in order."""
         found, index, position = {}, -1, 0
-        for match in pattern.finditer(self._searched):
+        for match in _matches(pattern, self._searched):
             index += self._searched.count("\n", position, match.start() + 1)
             position = match.start() + 1
             found[index] = True
@@ -55,13 +60,13 @@ class Sheet:
 
     def shape(self, index: int) -> bytes:
         """What a line shares with its repeats: all but numbers and hashes."""
-        return _HASH.sub(b"", _without_digits(self.lines[index]))
+        return _HASH.sub(b"", self._without_digits[index])
 
     def distinct(self, indexes: Iterable[int]) -> list[int]:
         """The first line of each shape."""
         rough: dict[bytes, int] = {}
         for index in indexes:
-            rough.setdefault(_without_digits(self.lines[index]), index)
+            rough.setdefault(self._without_digits[index], index)
         firsts: dict[bytes, int] = {}
         for index in rough.values():
             firsts.setdefault(self.shape(index), index)
@@ -114,8 +119,12 @@ class Sheet:
         return index > 0 and is_encoded_row(self.lines[index]) and is_encoded_row(self.lines[index - 1])
 
 
-def _without_digits(line: str) -> bytes:
-    return line[:_LONG].encode(errors="replace").translate(None, b"0123456789")
+def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    start = 0
+    while (end := text.find("\n", start + _STRIDE)) > 0:
+        yield from pattern.finditer(text, start, end)
+        start = end
+    yield from pattern.finditer(text, start)
 
 
 def clip(line: str, tokens: int) -> str:

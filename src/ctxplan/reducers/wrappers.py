@@ -1,6 +1,7 @@
 """Take a tool's output out of the JSON, XML or header lines that an agent put around it."""
 
 import re
+import sys
 from typing import Any
 
 import msgspec
@@ -10,6 +11,8 @@ from ctxplan.reducers.types import Wrapper
 
 _OUTPUT_KEYS = ("output", "output_head", "output_tail", "stdout", "stderr", "content", "text", "result", "results")
 _DECODER = msgspec.json.Decoder(float_hook=msgspec.Raw)  # a decimal keeps its exact digits
+_ONE_LEVEL = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw] | str)
+_HUGE = 1_000_000
 _FRAME = 2000  # a wrapper's opening and closing each lie within this many characters
 _OPENING = re.compile(
     r"<\w+>(?:.*\n){0,20}?(?:</\w+>)?<(?:output|output_head|stdout|content)>\n"
@@ -47,12 +50,22 @@ def readable(text: str) -> str:
     return output.text if output else text
 
 
-def parse_json(text: str) -> Any:
-    """The value of a JSON text, or None if it is not one."""
+def parse_json(text: str, most: int = sys.maxsize) -> Any:
+    """The value of a JSON text, or None if it is not one. A list's items beyond `most` may be left as `Raw`."""
     try:
-        return _DECODER.decode(text)
+        return _parse(text, most, levels=4)
     except (ValueError, RecursionError, msgspec.DecodeError):
         return None
+
+
+def _parse(text: str | msgspec.Raw, most: int, levels: int) -> Any:
+    """A huge text goes piece by piece. At once it would take a second, and hold up every other thread."""
+    if len(text) < _HUGE or not levels:
+        return _DECODER.decode(text)
+    value = _ONE_LEVEL.decode(text)
+    if isinstance(value, list):
+        return [_parse(item, most, levels - 1) for item in value[:most]] + value[most:]
+    return {key: _parse(each, most, levels - 1) for key, each in value.items()} if isinstance(value, dict) else value
 
 
 def _from_lines(text: str) -> Output:
@@ -66,7 +79,9 @@ def _from_lines(text: str) -> Output:
 
 
 def _from_json(text: str) -> Output | None:
-    if not text.startswith(("{", "[")) or not (value := parse_json(text)):
+    if not text.startswith(("{", "[")) or text.count('"') - text.count('\\"') > _FRAME:  # too many strings for a frame
+        return None
+    if not (value := parse_json(text)):
         return None
     slots = _slots(value)
     if not slots:
