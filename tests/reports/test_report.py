@@ -185,8 +185,9 @@ def test_a_failed_restore_needs_a_person(rig, ctxplan, report):
         "text": "1 restore failed, so the model went on without text that it asked for.",
         "run_id": "the run",
     }
-    assert "--run 'the run'" in " ".join(ctxplan("report").out.replace("│", " ").split())
-    assert "2 calls to" in ctxplan("calls", "--run", "the run").out
+    assert "ctxplan calls --run 'the run'" in ctxplan("report").out
+    listed = ctxplan("calls", "--run", "the run").out
+    assert "2 calls to" in listed and listed.count("1 failed restore") == 1
 
 
 def test_a_result_is_stale_once_its_call_is_made_again(rig, report):

@@ -48,7 +48,9 @@ def explain(
 
 @app.command()
 def calls(
-    limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many.")] = 30,
+    limit: Annotated[
+        int | None, typer.Option("--limit", "-n", metavar="N", min=1, help="How many.", show_default="30, or the run")
+    ] = None,
     run: Annotated[str | None, typer.Option(metavar="ID", help="Only this run's.", show_default=False)] = None,
     store: StoreOption = None,
     tenant: TenantOption = None,
@@ -58,7 +60,7 @@ def calls(
     from ctxplan.reports import summary, terminal
 
     with existing_store(store, tenant, config) as opened:
-        found = opened.calls(limit) if run is None else opened.calls_of(run)[-limit:]
+        found = opened.calls(limit or 30) if run is None else opened.calls_of(run)[-(limit or 0) :]
     terminal.show(
         summary.list_calls(found) if found else f"The store has no calls{' of that run' * bool(run)}.", terminal.TABLE
     )

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ctxplan.core.trace import Cause, ModelCall, Trace
+from ctxplan.core.trace import Cause, Handling, ModelCall, Trace
 from ctxplan.reports.text import Node, clip, counted, dollars, draw, moment, table
 from ctxplan.store import Call
 
@@ -27,15 +27,18 @@ def events(trace: Trace) -> list[str]:
     """What is worth knowing about a call, the gravest first."""
     last, miss = trace.model_calls[-1] if trace.model_calls else None, trace.miss
     edits = Counter(_PAST[each.action] for each in trace.decisions if each.action in _PAST)
-    restores = sum(len(call.restores) for call in trace.model_calls)
+    found = Counter(restore.found for call in trace.model_calls for restore in call.restores)
+    failed = bool(last and last.error)
     happened = {
         "unfinished": last is None,
-        "failed": last and last.error,
+        "failed": failed,
+        counted(found[False], "failed restore"): found[False],
+        "fault": not (failed or found[False]) and any(each.handling is not Handling.RECOVERED for each in trace.faults),
         "recovered": last and not last.error and any(call.error for call in trace.model_calls),
         "truncated": last and last.truncated,
         "epoch": trace.epoch,
         **{f"{count} {verb}": True for verb, count in edits.items()},
-        counted(restores, "restore"): restores,
+        counted(found[True], "restore"): found[True],
     }
     missed = [] if not miss or miss.by == "ctxplan" else [_missed(miss.cause)]
     return [name for name, so in happened.items() if so] + missed

@@ -15,7 +15,7 @@ TREE = {
     r"-?\$[\d,]+\.\d+": "bold",
 }
 DIFF = {r"\A.*": "bold", r"(?m)^-.*": "red", r"(?m)^\+.*": "green", r"(?m)^@@.*": "cyan", r"(?m)^\*.*": "dim"}
-TABLE = {r"\A.*": "bold", r"\b(failed|unfinished|truncated|miss)\b": "yellow", r"\bepoch\b": "cyan"}
+TABLE = {r"\A.*": "bold", r"\b(failed|fault|unfinished|truncated|miss)\b": "yellow", r"\bepoch\b": "cyan"}
 
 
 def show(report: str, styles: Mapping[str, str]) -> None:
