@@ -45,7 +45,7 @@ class Engine:
     observers: Sequence[Callable[[Call], None]] = ()
     """Each is told of every call, once it is recorded."""
     defer: bool = False
-    """Leave Feedback until `settle`, so that the client does not wait for it. Only for a store's sole user."""
+    """Keep the client from waiting for any write that can be made later. Only for a store's sole user."""
     _backlog: Backlog = field(default_factory=Backlog, init=False, repr=False, compare=False)
 
     def screen(self, message: Message) -> Message:
@@ -93,22 +93,36 @@ class Engine:
 
     def execute(self, job: Job, attempt: Attempt, hidden: tuple[Block, ...] = ()) -> Attempt:
         """Make the layout and its originals durable. Only then may the attempt that this returns be sent."""
-        layout, draft = attempt.draft.layout, attempt.draft
+        if not self._commit(job, [*job.attempts, attempt]):
+            return self.decide(job, hidden)
+        if job.sent.layout == attempt.draft.layout:
+            return attempt
+        job.warnings.append("an earlier try of this request chose the layout")
+        theirs = Optimized(attempt.draft.under(job.sent.layout), (), (), (), ())
+        return Attempt(attempt.in_force, theirs, *_serialise(job, theirs), attempt.bind_ms)
+
+    def may_send_first(self, attempt: Attempt) -> bool:
+        """An attempt that edits nothing anew would be made again from what is stored already."""
+        old, new = attempt.draft.snapshot.layout, attempt.draft.layout
+        return self.defer and new.looks == old.looks and not (attempt.optimized.artifacts or new.drops_thinking)
+
+    def commit_sent(self, job: Job) -> None:
+        """`execute` for an attempt that was sent first. It is too late to adopt the markers of another try."""
+        self._commit(job, job.attempts, repr(job.attempts[-1].draft.layout.markers))
+
+    def _commit(self, job: Job, attempts: Sequence[Attempt], *salt: str) -> bool:
+        draft, removed = attempts[-1].draft, attempts[-1].optimized.artifacts
         # Retries and replicas compute the same id, so that they agree on one layout.
-        id = digest(job.treatment.space, job.parent.id or "", job.request.model, *_inputs(job, draft))
-        commit = Commit(id, job.parent, layout, to_store(draft, attempt.optimized.artifacts))
+        id = digest(job.treatment.space, job.parent.id or "", job.request.model, *_inputs(job, draft), *salt)
+        commit = Commit(id, job.parent, draft.layout, to_store(draft, removed))
         try:
-            job.sent, job.call_id = self.store.commit(commit, opening_record(job, attempt, id))
+            job.sent, job.call_id = self.store.commit(commit, opening_record(job, attempts, id))
         except StoreError as error:
             log.warning("%s", error)
             job.flag(Handling.DEGRADED, "the store could not be written, so new content passed untouched")
             job.rules, job.sent = job.rules and REPLAY, job.parent
-            return self.decide(job, hidden)
-        if job.sent.layout == layout:
-            return attempt
-        job.warnings.append("an earlier try of this request chose the layout")
-        theirs = Optimized(draft.under(job.sent.layout), (), (), (), ())
-        return Attempt(attempt.in_force, theirs, *_serialise(job, theirs), attempt.bind_ms)
+            return False
+        return True
 
     def feedback(self, job: Job, delivery: Delivery) -> None:
         """Record what happened, and what the next request and the next plan must know of it."""

@@ -3,12 +3,13 @@
 An exchange does no networking, so that every transport can share it:
 
     while not exchange.done:
-        send `exchange.outgoing` upstream
+        send `exchange.outgoing` upstream, and perhaps call `catch_up()` while the model works
         for a stream: give the client `feed(chunk)` for each chunk, and then `end_stream()`
         otherwise: call `receive(status, body)`, and once done give the client what it returned
 """
 
 import dataclasses
+import threading
 import time
 
 import msgspec
@@ -22,6 +23,7 @@ from ctxplan.core.settings import Mode
 from ctxplan.core.tokens import estimate
 from ctxplan.core.trace import Handling, Restore
 from ctxplan.core.usage import Usage
+from ctxplan.dialects import responses
 from ctxplan.dialects.base import Dialect
 from ctxplan.engine import Engine
 from ctxplan.execute import outgrown
@@ -37,6 +39,7 @@ from ctxplan.shadow import Shadow
 
 STOPPED = "[ctxplan ended this turn, because the model kept asking to restore text.]"
 _RECOVERABLE = (200, 400, 413, 422)  # 200 is a stream that opens with an error
+_QUICK = 100_000  # bytes of a reply
 
 
 class Exchange:
@@ -55,7 +58,8 @@ class Exchange:
         self._relay: Relay | None = None
         self._splice: Splice | None = None
         self._kept: Kept | None = None
-        self.done = False
+        self._writing = threading.Lock()
+        self.done = self.behind = False
         self._prepare()
         self._raw_size = outgrown.raw_size(message, self.outgoing, self._job.attempts[-1].draft)
         self._job.warnings += [outgrown.WARNING] * bool(self._raw_size)
@@ -72,6 +76,18 @@ class Exchange:
     def streaming(self) -> bool:
         """Whether the client has been given part of a stream, so that an error must come as an event."""
         return self._relay is not None and self._relay.begun
+
+    def catch_up(self) -> None:
+        """If the exchange is `behind`, write what could wait until the request had left. That sets `call_id`."""
+        with self._writing:
+            if self.behind:
+                self._engine.commit_sent(self._job)
+                self.behind = False
+
+    def is_quick(self, status: int, content: bytes) -> bool:
+        """Whether `receive` would take no time and touch no store, so that it needs no thread."""
+        plain = status == 200 and len(content) < _QUICK and RESTORE_TOOL.encode() not in content
+        return plain and self._engine.defer and not (self.behind or self._hid or self._dialect is responses)
 
     def feed(self, chunk: bytes) -> bytes:
         if self._relay is None:
@@ -135,10 +151,13 @@ class Exchange:
 
     def _execute(self, attempt: Attempt, hidden: tuple[Block, ...]) -> None:
         self._began = time.perf_counter()
-        self._job.attempts.append(self._engine.execute(self._job, attempt, hidden))
+        behind = not self._job.attempts and self._engine.may_send_first(attempt)
+        self._job.attempts.append(attempt if behind else self._engine.execute(self._job, attempt, hidden))
+        self.behind = behind
         self._sent_at = time.perf_counter()
 
     def _record(self, status: int, usage: Usage | None, **details: object) -> None:
+        self.catch_up()
         attempts = self._job.attempts
         attempts[-1] = attempts[-1].answered(status, usage, time.perf_counter() - self._sent_at, **details)
         self._job.timed("execute", self._began)

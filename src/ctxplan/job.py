@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ctxplan.bind.arms import TOKEN_ONLY, Treatment, find_treatment
+from ctxplan.bind.lineage import Lineage
 from ctxplan.core.blocks import Role, digest
 from ctxplan.core.extras import Extras
 from ctxplan.core.request import Kept, Message, Request
@@ -74,9 +75,20 @@ def load_job(
 ) -> Job:
     """Read a request, and load the snapshot: all that the pure phases may know."""
     arrived, request = time.perf_counter(), _with_extras(read_request(dialect, message), extras)
+    with store.database.one_connection():
+        snapshot, treatment, lineage, start = _look_up(store, settings, now, dialect, request, exact)
+    request = replace(request, continues=lineage.kept.id) if lineage.kept else request
+    job = Job(dialect, message, request, snapshot, treatment, lineage.key, start, lineage.parent, lineage.kept, arrived)
+    job.warnings += ["earlier history lives with the provider, so only what is new can be reduced"] * request.remote
+    job.warnings += extras.warnings
+    return job
+
+
+def _look_up(
+    store: Store, settings: Settings, now: float, dialect: Dialect, request: Request, exact: bool
+) -> tuple[Snapshot, Treatment, Lineage, Progress]:
     purged = store.purged()  # first, so that the store can scrub whatever is purged from here on
     treatment, lineage = find_treatment(store, settings, request, exact)
-    request = replace(request, continues=lineage.kept.id) if lineage.kept else request
     previous = lineage.previous
     snapshot = Snapshot(
         replace(settings, mode=treatment.mode),
@@ -93,10 +105,7 @@ def load_job(
     conversation = previous.conversation if previous and goes_on else digest(lineage.key, str(time.time_ns()))[:12]
     step = previous.step + 1 if previous else 1
     start = Progress(conversation, step, now, request.model, arm=treatment.arm, purged=len(purged))
-    job = Job(dialect, message, request, snapshot, treatment, lineage.key, start, lineage.parent, lineage.kept, arrived)
-    job.warnings += ["earlier history lives with the provider, so only what is new can be reduced"] * request.remote
-    job.warnings += extras.warnings
-    return job
+    return snapshot, treatment, lineage, start
 
 
 def rules_for(treatment: Treatment, rules: Sequence[Rule]) -> Sequence[Rule]:

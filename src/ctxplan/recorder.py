@@ -49,12 +49,12 @@ class Delivery(Struct, frozen=True):
 
 
 def delivery_of(job: Job, reply: Sequence[Block], splice: Splice | None = None, kept: Kept | None = None) -> Delivery:
-    return Delivery(reply_key(job.treatment.space, job.request.history, reply), thinking_key(reply), splice, kept)
+    space = job.treatment.space
+    return Delivery(reply_key(space, job.request.history, reply), thinking_key(space, reply), splice, kept)
 
 
-def opening_record(job: Job, attempt: Attempt, layout: str) -> Call:
+def opening_record(job: Job, attempts: Sequence[Attempt], layout: str) -> Call:
     """What stands in the store while the model works, and stays if the process is killed."""
-    attempts = [*job.attempts, attempt]
     trace = _labelled(outline_trace(job.dialect.NAME, job.request, attempts, job.warnings), job)
     return _call(job, layout, progress_after(job.start, job.request, attempts), trace)
 

@@ -27,11 +27,17 @@ class Shadow:
         self._now, self._arrived = engine.clock(), time.perf_counter()
         self._chunks: list[bytes] = []
         self._status, self._content, self._failure, self._seconds = 0, b"", "", 0.0
-        self.done, self.call_id = False, 0
+        self.done, self.behind, self.call_id = False, False, 0
 
     @property
     def streaming(self) -> bool:
         return any(self._chunks)
+
+    def catch_up(self) -> None:
+        """All is written after the reply."""
+
+    def is_quick(self, status: int, content: bytes) -> bool:
+        return self._engine.defer
 
     def feed(self, chunk: bytes) -> bytes:
         self._chunks.append(chunk)

@@ -7,7 +7,7 @@ import pytest
 from ctxplan.core.blocks import Role, own_text
 from ctxplan.core.profiles import Profile
 from ctxplan.core.request import Answer, Message, Prompt
-from ctxplan.dialects import find, gemini, responses
+from ctxplan.dialects import anthropic, chat, find, gemini, responses
 from ctxplan.dialects.sse import EventReader, frame
 from ctxplan.plan import restore_tool
 from support.more_protocols import GEMINI, RESPONSES
@@ -82,3 +82,11 @@ def test_responses_events_are_spliced_by_whichever_name_the_server_gives_them(ri
     deltas = [event for event in shown if event["type"] == "response.function_call_arguments.delta"]
     assert json.loads("".join(event["delta"] for event in deltas)) == {"command": "pwd"}
     assert {event["output_index"] for event in deltas} == {1}
+
+
+@pytest.mark.parametrize("dialect", [anthropic, chat])
+def test_a_history_reads_the_same_whatever_was_read_before(dialect):
+    for said in ("abab", "ababab", "abcb", "ab", "abab", "a"):
+        items = [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(said)]
+        request = dialect.read(Message("", {}, b""), {"model": "any", "messages": items})
+        assert request.history == dialect.read_items(items)

@@ -168,6 +168,31 @@ def test_deferred_feedback_is_written_before_the_next_request_and_at_once_for_a_
     assert rows == [0, 1, 4]
 
 
+def test_only_a_request_that_edits_nothing_leaves_before_it_is_written(rig, some_protocol):
+    rig.engine = replace(rig.engine, defer=True)
+    rig.script(bash("ls"), bash("run api"), bash("ls"), "Done.")
+    agent, unwritten = rig.agent(some_protocol).say("Fix it."), []
+    for _ in range(4):
+        message = Message(agent.path, {}, json.dumps(agent.body()).encode())
+        lost = open_exchange(rig.engine, find(agent.path)[0], message)  # as if the process were killed here
+        unwritten.append(not lost.call_id)
+        rig.restart()
+        agent.step()
+        assert rig.emulator.calls[-1].raw == lost.outgoing.body
+    assert unwritten == [False, True, False, True]
+
+
+def test_a_deferring_proxy_names_each_call_and_records_the_whole_bill(rig, protocol, stream):
+    rig.engine = replace(rig.engine, defer=True)
+    rig.script(bash("run api"), bash("ls"), restore(), bash("pwd"), "Done.")
+    rig.serve()
+    agent = rig.agent(protocol, stream=stream)
+    agent.ask()
+    rig.engine.settle()
+    assert [turn.call_id for turn in agent.turns] == [1, 2, 3, 4]
+    assert sum(trace.cost for trace in agent.traces) == pytest.approx(rig.emulator.bill)
+
+
 def test_observers_see_each_call_with_its_labels_and_phases(rig):
     calls = []
     rig.engine = replace(rig.engine, observers=(calls.append,))

@@ -4,7 +4,7 @@ import json
 import shutil
 import tempfile
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -56,6 +56,7 @@ class Story:
     mode: str
     window: int
     stream: bool
+    defer: bool
     moves: list
 
 
@@ -68,6 +69,7 @@ stories = st.builds(
     st.sampled_from(MODELS),
     st.sampled_from(["conservative", "balanced", "aggressive"]),
     st.sampled_from([16_000, 24_000, 200_000]),
+    st.booleans(),
     st.booleans(),
     st.lists(moves, min_size=8, max_size=14),
 )
@@ -101,6 +103,7 @@ def fresh_rig(store=None):
 
 
 def tell(rig, story):
+    rig.engine = replace(rig.engine, defer=story.defer)
     rig.window(story.window)
     rig.configure(mode=story.mode, protect={"paths": ["keep*"]})
     protocol, model = story.model
@@ -114,6 +117,7 @@ def tell(rig, story):
             agent.say(f"Rule {number + 1}: never push.")
     rig.script("Done.")
     agent.step()
+    rig.engine.settle()
     return agent
 
 

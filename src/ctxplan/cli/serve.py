@@ -1,5 +1,6 @@
 """`ctxplan serve`."""
 
+import gc
 import logging
 from typing import Annotated
 
@@ -37,8 +38,11 @@ def serve(
     metrics_port: Annotated[int | None, Option(help="Serve Prometheus metrics there.", rich_help_panel=_TEAM)] = None,
 ) -> None:
     """Run the proxy. Point an agent's base URL at it."""
+    gc.disable()  # importing makes no garbage, and looking for it would slow the start by a tenth
     from ctxplan.proxy import workers as processes
 
+    gc.freeze()
+    gc.enable()
     telemetry = ({"otel": True} if otel else {}) | ({} if metrics_port is None else {"metrics_port": metrics_port})
     team = {"host": host, "require_keys": require_keys or None, "workers": workers, "log_format": log_format}
     settings = load_settings(

@@ -1,12 +1,16 @@
 """The parts of reading and writing a request that every protocol shares."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 import msgspec
 
-from ctxplan.core.blocks import CALL_FRAMING, FRAMING, Block, Json, Role, digest, size
+from ctxplan.core.blocks import CALL_FRAMING, FRAMING, Block, Json, Role, digest, size, total
 from ctxplan.core.errors import MalformedRequestError
+from ctxplan.core.memo import Memo
 from ctxplan.core.request import RESTORE_TOOL, Feature, Prompt, Request
 
 FIVE_MINUTES, ONE_HOUR = 300, 3600
@@ -47,6 +51,40 @@ class BlockList:
         self.blocks.append(
             Block(id, role, text, tokens, wire, item, call_id, name, error, marker, opaque, attachments, False, ours)
         )
+
+    def truncate(self, length: int) -> None:
+        for block in self.blocks[length:]:
+            self._seen[block.id.partition(".")[0]] -= 1
+        del self.blocks[length:]
+
+
+@dataclass
+class _Reading:
+    items: list[Json] = field(default_factory=list)
+    ends: list[int] = field(default_factory=lambda: [0])
+    """How many blocks the first n items made."""
+    blocks: BlockList = field(default_factory=BlockList)
+
+
+_readings = Memo[_Reading](capacity=16_000_000)  # bytes of history
+_MOST_KEPT = 4_000_000
+
+
+def read_history(items: Sequence[Json], read_item: Callable[[BlockList, Json], None], length: int) -> tuple[Block, ...]:
+    """Goes on from the last history that began alike, since comparing a message takes far less than reading it."""
+    key = digest(read_item.__module__, to_text(items[:1]))
+    reading = _readings.take(key) or _Reading()
+    same = len(list(takewhile(bool, map(eq, reading.items, items))))
+    reading.blocks.truncate(reading.ends[same])
+    del reading.items[same:], reading.ends[same + 1 :]
+    for item in items[same:]:
+        read_item(reading.blocks, item)
+        reading.items.append(item)
+        reading.ends.append(len(reading.blocks.blocks))
+    blocks = tuple(reading.blocks.blocks)
+    if (weight := 1000 + max(length, 4 * total(blocks))) < _MOST_KEPT:  # `length` is the body's, perhaps compressed
+        _readings.put(key, reading, weight)
+    return blocks
 
 
 def to_text(value: Any) -> str:

@@ -70,7 +70,8 @@ def evict_unrestorable(draft: Draft) -> Change | Skip:
         return Skip("the window does not force it")
     if draft.catalog.request.remote or draft.no_restore_route():
         return Skip("this request's history cannot be edited")
-    renderings, decisions, artifacts, saved = dict(draft.layout.renderings), [], [], 0
+    artifacts: list[Artifact] = []
+    renderings, decisions, saved = dict(draft.layout.renderings), [], 0
     for result in results_of(draft, slice(None)):
         block, newest = result.block, result.round is draft.catalog.rounds[-1]
         if saved >= (over if newest else max(over, excess(draft))):

@@ -15,6 +15,7 @@ from ctxplan.proxy import upstream
 from ctxplan.shadow import Shadow
 
 CALL_HEADER = "x-ctxplan-call"
+_SENDING = 0.001  # seconds in which a request leaves, before a thread competes with that
 Ts = TypeVarTuple("Ts")
 
 
@@ -43,10 +44,14 @@ class Carrier:
             return response
 
     async def converse(self, request: web.Request, exchange: Exchange | Shadow) -> web.StreamResponse:
-        stream = web.StreamResponse()
+        stream, loop = web.StreamResponse(), asyncio.get_running_loop()
+        if exchange.behind:
+            loop.call_later(_SENDING, loop.run_in_executor, None, exchange.catch_up)
         try:
             while not exchange.done:
                 async with self._send("POST", exchange.outgoing) as answer:
+                    if exchange.behind:
+                        await asyncio.to_thread(exchange.catch_up)
                     headers = upstream.response_headers(answer.headers)
                     if exchange.call_id:
                         headers[CALL_HEADER] = str(exchange.call_id)
@@ -55,7 +60,7 @@ class Carrier:
                             stream = web.StreamResponse(headers=headers)
                         await _relay(request, answer, stream, exchange)
                         continue
-                    content = await _whole(exchange.receive, answer.status, await answer.read())
+                    content = await _receive(exchange, answer.status, await answer.read())
                 if exchange.done and not stream.prepared:
                     return web.Response(status=answer.status, headers=headers, body=content)
                 await _write(request, stream, content if exchange.done else b"")
@@ -78,6 +83,11 @@ async def _whole(step: Callable[[*Ts], bytes], *arguments: *Ts) -> bytes:
     except asyncio.CancelledError:
         await work
         raise
+
+
+async def _receive(exchange: Exchange | Shadow, status: int, content: bytes) -> bytes:
+    quick = exchange.is_quick(status, content)
+    return exchange.receive(status, content) if quick else await _whole(exchange.receive, status, content)
 
 
 async def _relay(

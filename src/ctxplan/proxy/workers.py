@@ -57,6 +57,7 @@ def _work(
         store = Store(database, settings.tenant)
         engine = Engine(store, settings, rules=with_plugins(RULES), observers=observers, defer=alone)
         gc.freeze()  # the modules are most of what a full collection would walk, within somebody's call
+        gc.set_threshold(20_000)  # or parsing one request sets off several collections
         asyncio.run(_until_stopped(engine, listener, ready))
 
 

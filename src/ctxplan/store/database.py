@@ -1,5 +1,6 @@
 """Opens the database, and brings its schema up to date."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -22,6 +23,7 @@ class Database:
         self._backend = open_backend(location, create)
         self._engine, self.location = self._backend.engine, self._backend.location
         self._failures = (sa.exc.SQLAlchemyError, self._engine.dialect.loaded_dbapi.Error)
+        self._held = threading.local()
         try:
             self._upgrade(create)
         except BaseException:
@@ -30,8 +32,21 @@ class Database:
 
     @contextmanager
     def reading(self, tenant: str | None = None) -> Iterator[Session]:
+        if held := getattr(self._held, "cursor", None):
+            with self._errors("read"):
+                yield Session(held, self._engine.dialect, tenant)
+            return
         with self._cursor("read") as cursor:
             yield Session(cursor, self._engine.dialect, tenant)
+
+    @contextmanager
+    def one_connection(self) -> Iterator[None]:
+        """For this thread's reads meanwhile. Taking one from the pool costs more than most queries do."""
+        with self._cursor("read") as self._held.cursor:
+            try:
+                yield
+            finally:
+                self._held.cursor = None
 
     @contextmanager
     def writing(self, tenant: str | None = None, exclusive: bool = False) -> Iterator[Session]:

@@ -6,7 +6,16 @@ from typing import Any
 from ctxplan.core.blocks import Block, Json, Role
 from ctxplan.core.images import document_tokens, image_tokens
 from ctxplan.core.request import Feature, Message, Request
-from ctxplan.dialects.reading import BlockList, lifetime, messages_of, options_hash, session_label, to_text, unmarked
+from ctxplan.dialects.reading import (
+    BlockList,
+    lifetime,
+    messages_of,
+    options_hash,
+    read_history,
+    session_label,
+    to_text,
+    unmarked,
+)
 
 _ROLES = {"user": Role.USER, "assistant": Role.ASSISTANT, "system": Role.SYSTEM}
 _MEDIA = ("image", "document")
@@ -15,7 +24,7 @@ _LEAST_THINKING = 100  # tokens; the text is often withheld, and the model still
 
 
 def read(message: Message, body: Json) -> Request:
-    history = read_items(messages_of(body))
+    history = read_history(messages_of(body), _read_item, len(message.body))
     if history and lifetime(body):
         history = (*history[:-1], history[-1].with_marker(history[-1].marker or lifetime(body)))
     return Request(
@@ -58,13 +67,16 @@ def _read_head(body: Json) -> tuple[Block, ...]:
 def read_items(items: Sequence[Json], salt: str = "") -> tuple[Block, ...]:
     blocks = BlockList(salt)
     for item in items:
-        role = _ROLES[item["role"]]
-        if not item["content"]:
-            blocks.add(role, "", None, item, opaque=True)
-            continue
-        for part in as_parts(item["content"]):
-            _read_part(blocks, role, part, item)
+        _read_item(blocks, item)
     return tuple(blocks.blocks)
+
+
+def _read_item(blocks: BlockList, item: Json) -> None:
+    role = _ROLES[item["role"]]
+    if not item["content"]:
+        blocks.add(role, "", None, item, opaque=True)
+    for part in as_parts(item["content"] or []):
+        _read_part(blocks, role, part, item)
 
 
 def as_parts(content: Any) -> list[Json]:

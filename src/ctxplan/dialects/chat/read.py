@@ -8,7 +8,16 @@ from ctxplan.core.errors import UnsupportedRequestError
 from ctxplan.core.images import document_tokens, image_tokens
 from ctxplan.core.request import Feature, Message, Request
 from ctxplan.dialects.breakpoints import bare, either_lifetime
-from ctxplan.dialects.reading import BlockList, lifetime, messages_of, options_hash, session_label, to_text, unmarked
+from ctxplan.dialects.reading import (
+    BlockList,
+    lifetime,
+    messages_of,
+    options_hash,
+    read_history,
+    session_label,
+    to_text,
+    unmarked,
+)
 
 _ROLES = {
     "system": Role.SYSTEM,
@@ -29,7 +38,7 @@ def read(message: Message, body: Json) -> Request:
         model=body.get("model", ""),
         body=body,
         head=_read_tools(body.get("tools") or []) + read_items(opening),
-        history=read_items(messages[len(opening) :]),
+        history=read_history(messages[len(opening) :], _read_item, len(message.body)),
         stream=bool(body.get("stream")),
         can_call=body.get("tool_choice") in (None, "auto", "required"),
         features=_features(body),
@@ -66,17 +75,21 @@ def _read_tools(tools: list[Json]) -> tuple[Block, ...]:
 def read_items(items: Sequence[Json], salt: str = "") -> tuple[Block, ...]:
     blocks = BlockList(salt)
     for item in items:
-        role, calls = _ROLES[item["role"]], item.get("tool_calls") or []
-        if role is Role.ASSISTANT and (reasoning := [item[key] for key in REASONING if item.get(key)]):
-            blocks.add(Role.THINKING, to_text(reasoning[0]), None, item)
-        if item.get("content") or not calls:
-            _read_content(blocks, role, item)
-        for call in calls:
-            spec = call[call.get("type") or "function"]
-            arguments = spec.get("arguments") or spec.get("input") or ""
-            text = arguments if isinstance(arguments, str) else to_text(arguments)
-            blocks.add(Role.CALL, text, call, item, call_id=call["id"], name=spec["name"], marker=lifetime(call))
+        _read_item(blocks, item)
     return tuple(blocks.blocks)
+
+
+def _read_item(blocks: BlockList, item: Json) -> None:
+    role, calls = _ROLES[item["role"]], item.get("tool_calls") or []
+    if role is Role.ASSISTANT and (reasoning := [item[key] for key in REASONING if item.get(key)]):
+        blocks.add(Role.THINKING, to_text(reasoning[0]), None, item)
+    if item.get("content") or not calls:
+        _read_content(blocks, role, item)
+    for call in calls:
+        spec = call[call.get("type") or "function"]
+        arguments = spec.get("arguments") or spec.get("input") or ""
+        text = arguments if isinstance(arguments, str) else to_text(arguments)
+        blocks.add(Role.CALL, text, call, item, call_id=call["id"], name=spec["name"], marker=lifetime(call))
 
 
 def _read_content(blocks: BlockList, role: Role, item: Json) -> None:
