@@ -84,3 +84,14 @@ def test_an_sdk_sees_one_plain_reply_for_each_request(rig, sdk, send, stream):
     last = rig.emulator.calls[-1].prompt.text
     assert needle("api") in last and "handled batch 2 " in last
     assert sum(row.cost for row in rig.store.ledger()) == pytest.approx(rig.emulator.bill)
+
+
+def test_anthropics_tool_runner_is_planned_though_it_would_start_a_thread(rig, proxy):
+    def bash_tool(command: str) -> str:
+        return shell(command)
+
+    rig.script(bash("run api"), restore(query="777777"), "Done.")
+    task = {"model": MESSAGES.model, "max_tokens": 100, "messages": [{"role": "user", "content": "Fix it."}]}
+    with anthropic.Anthropic(base_url=proxy, api_key="dummy", max_retries=0) as client:
+        client.beta.messages.tool_runner(**task, tools=[anthropic.beta_tool(bash_tool, name="bash")]).until_done()
+    assert [needle("api") in call.prompt.text for call in rig.emulator.calls] == [False, False, True]

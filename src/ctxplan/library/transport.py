@@ -14,9 +14,10 @@ from typing import Any, TypeVar, TypeVarTuple
 from ctxplan.core.errors import CtxplanError, MalformedRequestError, UnsupportedRequestError
 from ctxplan.core.request import Message
 from ctxplan.dialects import chat, find
+from ctxplan.dialects.anthropic.threads import DECLINED, declines
 from ctxplan.dialects.base import Route
 from ctxplan.library.conversation import Conversation, Incoming, Open
-from ctxplan.library.threads import DECLINED, declines
+from ctxplan.library.registry import Registry
 
 CALL_HEADER = "x-ctxplan-call"
 _FRAMING = ("content-length", "transfer-encoding")
@@ -122,7 +123,7 @@ class Transport(_Carrier):
         if not _is_json(request):
             return self._passed(self._send(request))
         (incoming, route), message, exchange = self._read(request, request.read()), None, None
-        if route is Route.CALL and declines(self.conversation.registry, incoming.message):
+        if route is Route.CALL and _declines(self.conversation.registry, incoming.message):
             return self.http.Response(400, json=DECLINED)
         with self._planning():
             if route is Route.COUNT:
@@ -166,7 +167,7 @@ class AsyncTransport(_Carrier):
         if not _is_json(request):
             return self._passed(await self._send(request))
         (incoming, route), message, exchange = self._read(request, await request.aread()), None, None
-        if route is Route.CALL and declines(self.conversation.registry, incoming.message):
+        if route is Route.CALL and _declines(self.conversation.registry, incoming.message):
             return self.http.Response(400, json=DECLINED)
         with self._planning():
             if route is Route.COUNT:
@@ -247,3 +248,7 @@ class _Body:
 def _body(http: ModuleType) -> type[_Body]:
     """Each of the two packages accepts only its own kind of stream."""
     return type("Body", (_Body, http.SyncByteStream, http.AsyncByteStream), {})
+
+
+def _declines(registry: Registry, message: Message) -> bool:
+    return declines(message, registry.settings.mode, bool(registry.sources))

@@ -9,6 +9,7 @@ from aiohttp import web
 from ctxplan.core.errors import MalformedRequestError, StoreError, UnsupportedRequestError
 from ctxplan.core.request import Message
 from ctxplan.dialects import find
+from ctxplan.dialects.anthropic import threads
 from ctxplan.dialects.base import Route
 from ctxplan.engine import Engine
 from ctxplan.exchange import count_request, open_exchange
@@ -92,6 +93,8 @@ class Handler:
             if dialect and route is Route.COUNT:
                 counted = await asyncio.to_thread(count_request, engine, dialect, message)
                 return await self._carrier.pass_on(request, counted)
+            if dialect and threads.declines(message, engine.settings.mode):
+                return web.json_response(threads.DECLINED, status=400)
             if dialect:
                 bypass = message.headers.get(BYPASS_HEADER, "0").lower() not in ("0", "false", "")
                 exchange = await asyncio.to_thread(open_exchange, engine, dialect, message, bypass)

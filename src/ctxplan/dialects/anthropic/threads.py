@@ -7,7 +7,7 @@ import msgspec
 
 from ctxplan.core.blocks import Json
 from ctxplan.core.request import Message
-from ctxplan.library.registry import Registry
+from ctxplan.core.settings import Mode
 
 DECLINED: Json = {
     "type": "error",
@@ -24,10 +24,13 @@ class _Body(msgspec.Struct):
     thread: object = None
 
 
-def declines(registry: Registry, message: Message) -> bool:
+def declines(message: Message, mode: Mode, has_sources: bool = False) -> bool:
     """A thread that its user asked for is let through, unless it would lack its sources."""
     if "message-threads" not in message.headers.get("anthropic-beta", ""):
         return False
     from_runner = "BetaToolRunner" in message.headers.get("x-stainless-helper", "")
-    unwanted = bool(registry.sources) or (from_runner and registry.removes)
-    return unwanted and bool(msgspec.json.decode(message.body, type=_Body).thread)
+    unwanted = has_sources or (from_runner and mode not in (Mode.OFF, Mode.SHADOW, Mode.STABLE))
+    try:
+        return unwanted and bool(msgspec.json.decode(message.body, type=_Body).thread)
+    except ValueError:
+        return False
