@@ -35,5 +35,6 @@ def run(data):
             exchange.receive(400 if b'"error": {' in reply else 200, reply)
             if exchange.done:
                 count_request(engine, dialect, message)
+                engine.store.call(exchange.call_id)  # what was stored can be read back
                 return
         raise AssertionError("the exchange never ends")

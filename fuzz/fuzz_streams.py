@@ -39,5 +39,6 @@ def run(data):
         else:
             exchange.end_stream()
         if exchange.done:
+            rig.store.call(exchange.call_id)  # what was stored can be read back
             return
     raise AssertionError("the exchange never ends")

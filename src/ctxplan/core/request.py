@@ -78,6 +78,10 @@ class Reply(Struct, frozen=True):
     kept_as: str = ""
     """The id by which a later request can continue from it, if the provider keeps it."""
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.stop, str) and isinstance(self.kept_as, str)):  # the upstream chose them
+            raise TypeError("a reply's id and stop reason are text")
+
 
 class Kept(Struct, frozen=True):
     """What a request must know of the reply that it continues, when the provider holds the history."""

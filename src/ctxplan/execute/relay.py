@@ -1,5 +1,8 @@
 """Carries the upstream's streams to the client, through a dialect's splicer."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import msgspec
 from msgspec import Struct
 
@@ -7,12 +10,23 @@ from ctxplan.core.blocks import Json
 from ctxplan.core.request import Prompt
 from ctxplan.core.usage import Usage
 from ctxplan.dialects.base import Dialect
-from ctxplan.dialects.sse import Event, EventReader
+from ctxplan.dialects.sse import Event, EventReader, frame
 
 UNFAMILIAR = (LookupError, TypeError, AttributeError, ValueError)
 """What reading JSON of an unexpected shape raises."""
 IN_STREAM, BROKE_OFF = "an error in the stream", "the stream broke off"
 NOT_UNDERSTOOD = "the reply was not understood, and was passed on as it came"
+
+
+T = TypeVar("T")
+
+
+def _or(otherwise: T, step: Callable[[], T]) -> T:
+    """An upstream may send anything, and the client must still get its stream."""
+    try:
+        return step()
+    except UNFAMILIAR:
+        return otherwise
 
 
 class Ending(Struct, frozen=True):
@@ -38,7 +52,7 @@ class Relay:
         return self._forward([ready for event in self._reader.feed(chunk) for ready in self._release(event)])
 
     def _release(self, event: Event) -> list[Event]:
-        error = self._splicer.error(event)
+        error = _or(None, lambda: self._splicer.error(event))
         self._error = self._error or error or ""
         if self._opening is None:
             return [event]
@@ -60,7 +74,7 @@ class Relay:
             return event.raw
 
     def usage(self) -> Usage | None:
-        return self._splicer.usage()
+        return _or(None, self._splicer.usage)
 
     def end_round(self) -> Ending:
         data = self._forward([ready for event in self._reader.flush() for ready in self._release(event)])
@@ -68,11 +82,14 @@ class Relay:
         self._opening, self._error = [], ""
         # What a later round held back must fit into the stream that the client already has.
         owed = data + b"".join(self._splice(event) if self.begun else event.raw for event in held or [])
-        body = self._splicer.end_round()
+        body: Json | None = _or({}, self._splicer.end_round)
         return Ending(owed, None if error else body, usage, error, untouched=held is not None)
 
     def close(self, notice: str) -> bytes:
-        return self._splicer.close(notice)
+        try:
+            return self._splicer.close(notice)
+        except UNFAMILIAR:
+            return self.fail(502, b"ctxplan: the upstream's reply was not understood")
 
     def fail(self, status: int, content: bytes) -> bytes:
         """An HTTP error from a later round, as the event that ends the client's stream."""
@@ -80,6 +97,5 @@ class Relay:
             error = msgspec.json.decode(content, type=dict)
         except ValueError:
             error = {}
-        return self._splicer.fail(
-            error if "error" in error else self._dialect.error(status, content[:500].decode(errors="replace"))
-        )
+        error = error if "error" in error else self._dialect.error(status, content[:500].decode(errors="replace"))
+        return _or(frame(error), lambda: self._splicer.fail(error))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ctxplan.core.blocks import Json
 from ctxplan.core.request import RESTORE_TOOL, Answer, Reply
 from ctxplan.core.usage import Usage
+from ctxplan.dialects.counts import count
 
 _ERROR_TYPES = {400: "invalid_request_error", 403: "permission_error", 413: "request_too_large"}
 _TRUNCATED = ("max_tokens", "model_context_window_exceeded")
@@ -23,16 +24,16 @@ def reply(body: Json) -> Reply:
 
 
 def read_usage(usage: Json | None) -> Usage | None:
-    if not usage:
+    if not (usage and isinstance(usage, dict)):
         return None
-    read, written = usage.get("cache_read_input_tokens") or 0, usage.get("cache_creation_input_tokens") or 0
+    read, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
     return Usage(
-        prompt=(usage.get("input_tokens") or 0) + read + written,
+        prompt=count(usage, "input_tokens") + read + written,
         read=read,
         written=written,
-        written_long=(usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0,
-        output=usage.get("output_tokens") or 0,
-        thinking=(usage.get("output_tokens_details") or {}).get("thinking_tokens") or 0,
+        written_long=count(usage, "cache_creation", "ephemeral_1h_input_tokens"),
+        output=count(usage, "output_tokens"),
+        thinking=count(usage, "output_tokens_details", "thinking_tokens"),
     )
 
 
@@ -65,7 +66,7 @@ def merge(bodies: Sequence[Json], notice: str) -> Json:
     content = [part for body in bodies for part in body["content"] if not is_restore(part)]
     content += [{"type": "text", "text": notice}] if notice else []
     last = bodies[-1]
-    output = sum((body.get("usage") or {}).get("output_tokens") or 0 for body in bodies)
+    output = sum(count(body, "usage", "output_tokens") for body in bodies)
     ended = last.get("stop_reason") == "tool_use" and not any(part["type"] == "tool_use" for part in content)
     return last | {
         "content": content,

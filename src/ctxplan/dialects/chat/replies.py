@@ -8,6 +8,7 @@ from ctxplan.core.blocks import Json
 from ctxplan.core.request import RESTORE_TOOL, Answer, Reply
 from ctxplan.core.usage import Usage
 from ctxplan.dialects.chat.read import REASONING
+from ctxplan.dialects.counts import count
 
 _REPLAYED = ("tool_calls", "refusal", "extra_content", *REASONING)
 
@@ -21,15 +22,15 @@ def reply(body: Json) -> Reply:
 
 
 def read_usage(usage: Json | None) -> Usage | None:
-    if not usage:
+    if not (usage and isinstance(usage, dict)):
         return None
-    details = usage.get("prompt_tokens_details") or {}
     return Usage(
-        prompt=usage.get("prompt_tokens") or 0,
-        read=details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
-        written=details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens") or 0,
-        output=usage.get("completion_tokens") or 0,
-        thinking=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0,
+        prompt=count(usage, "prompt_tokens"),
+        read=count(usage, "prompt_tokens_details", "cached_tokens") or count(usage, "prompt_cache_hit_tokens"),
+        written=count(usage, "prompt_tokens_details", "cache_write_tokens")
+        or count(usage, "cache_creation_input_tokens"),
+        output=count(usage, "completion_tokens"),
+        thinking=count(usage, "completion_tokens_details", "reasoning_tokens"),
     )
 
 
@@ -68,8 +69,8 @@ def merge(bodies: Sequence[Json], notice: str) -> Json:
 def _merged_usage(bodies: Sequence[Json]) -> Json:
     if not (last := bodies[-1].get("usage")):
         return {}
-    output = sum((body.get("usage") or {}).get("completion_tokens") or 0 for body in bodies)
-    return {"usage": last | {"completion_tokens": output, "total_tokens": (last.get("prompt_tokens") or 0) + output}}
+    output = sum(count(body, "usage", "completion_tokens") for body in bodies)
+    return {"usage": last | {"completion_tokens": output, "total_tokens": count(last, "prompt_tokens") + output}}
 
 
 def error(status: int, message: str) -> Json:

@@ -6,6 +6,7 @@ from typing import Any
 from ctxplan.core.blocks import Json
 from ctxplan.core.request import RESTORE_TOOL, Answer, Reply
 from ctxplan.core.usage import Usage
+from ctxplan.dialects.counts import count
 from ctxplan.dialects.gemini.contents import NO_SIGNATURE
 from ctxplan.dialects.gemini.fields import get
 
@@ -59,13 +60,13 @@ def reply(body: Json) -> Reply:
 
 
 def read_usage(usage: Json | None) -> Usage | None:
-    if not usage:
+    if not (usage and isinstance(usage, dict)):
         return None
     return Usage(
-        prompt=usage.get("promptTokenCount") or 0,
-        read=usage.get("cachedContentTokenCount") or 0,
-        output=sum(usage.get(name) or 0 for name in _OUTPUT),
-        thinking=usage.get("thoughtsTokenCount") or 0,
+        prompt=count(usage, "promptTokenCount"),
+        read=count(usage, "cachedContentTokenCount"),
+        output=sum(count(usage, name) for name in _OUTPUT),
+        thinking=count(usage, "thoughtsTokenCount"),
     )
 
 
@@ -102,9 +103,9 @@ def merge(bodies: Sequence[Json], notice: str) -> Any:
     parts = [part for body in whole for part in visible(parts_of(body))]
     merged = with_parts(whole[-1], [*parts, {"text": notice}] if notice or not parts else parts)
     if usage := merged.get("usageMetadata"):
-        counts = {name: sum(get(body, "usageMetadata", name) or 0 for body in whole) for name in _OUTPUT}
-        earlier = sum(count - usage.get(name, 0) for name, count in counts.items())
-        merged["usageMetadata"] = usage | counts | {"totalTokenCount": usage.get("totalTokenCount", 0) + earlier}
+        counts = {name: sum(count(body, "usageMetadata", name) for body in whole) for name in _OUTPUT}
+        earlier = sum(total - count(usage, name) for name, total in counts.items())
+        merged["usageMetadata"] = usage | counts | {"totalTokenCount": count(usage, "totalTokenCount") + earlier}
     return merged if isinstance(bodies[-1], dict) else [merged]
 
 
@@ -112,9 +113,9 @@ def raise_usage(data: Any, tokens: int) -> Any:
     if isinstance(data, list):
         return [raise_usage(fragment, tokens) for fragment in data]
     usage = data.get("usageMetadata")
-    if not usage or (more := tokens - usage.get("promptTokenCount", 0)) <= 0:
+    if not usage or (more := tokens - count(usage, "promptTokenCount")) <= 0:
         return data
-    raised = {"promptTokenCount": tokens, "totalTokenCount": usage.get("totalTokenCount", 0) + more}
+    raised = {"promptTokenCount": tokens, "totalTokenCount": count(usage, "totalTokenCount") + more}
     return data | {"usageMetadata": usage | raised}
 
 

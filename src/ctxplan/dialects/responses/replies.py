@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ctxplan.core.blocks import Json, digest
 from ctxplan.core.request import RESTORE_TOOL, Answer, Reply
 from ctxplan.core.usage import Usage
+from ctxplan.dialects.counts import count
 from ctxplan.dialects.responses.items import MEDIA, as_parts
 from ctxplan.dialects.responses.read import conversation_of
 
@@ -25,21 +26,20 @@ def _needs_store(item: Json) -> bool:
 
 
 def read_usage(usage: Json | None) -> Usage | None:
-    if not usage:
+    if not (usage and isinstance(usage, dict)):
         return None
-    details = usage.get("input_tokens_details") or {}
     return Usage(
-        prompt=usage.get("input_tokens") or 0,
-        read=details.get("cached_tokens") or 0,
-        written=details.get("cache_write_tokens") or 0,
-        written_long=(details.get("cache_write_tokens_details") or {}).get("ttl_12h_tokens") or 0,
-        output=usage.get("output_tokens") or 0,
+        prompt=count(usage, "input_tokens"),
+        read=count(usage, "input_tokens_details", "cached_tokens"),
+        written=count(usage, "input_tokens_details", "cache_write_tokens"),
+        written_long=count(usage, "input_tokens_details", "cache_write_tokens_details", "ttl_12h_tokens"),
+        output=count(usage, "output_tokens"),
         thinking=_thinking(usage),
     )
 
 
 def _thinking(usage: Json) -> int:
-    return (usage.get("output_tokens_details") or {}).get("reasoning_tokens") or 0
+    return count(usage, "output_tokens_details", "reasoning_tokens")
 
 
 def answers(answers: Sequence[Answer]) -> list[Json]:
@@ -75,9 +75,9 @@ def merge(bodies: Sequence[Json], notice: str) -> Json:
 
 def _merged_usage(bodies: Sequence[Json]) -> Json:
     usages: list[Json] = [body.get("usage") or {} for body in bodies]
-    last, output = usages[-1], sum(usage.get("output_tokens") or 0 for usage in usages)
+    last, output = usages[-1], sum(count(usage, "output_tokens") for usage in usages)
     details = (last.get("output_tokens_details") or {}) | {"reasoning_tokens": sum(map(_thinking, usages))}
-    total = (last.get("input_tokens") or 0) + output
+    total = count(last, "input_tokens") + output
     return last | {"output_tokens": output, "output_tokens_details": details, "total_tokens": total}
 
 
@@ -86,8 +86,6 @@ def raise_usage(data: Json, tokens: int) -> Json:
         raised = raise_usage(response, tokens)
         return data if raised is response else data | {"response": raised}
     usage = data.get("usage")
-    if not usage or (usage.get("input_tokens") or 0) >= tokens:
+    if not usage or count(usage, "input_tokens") >= tokens:
         return data
-    return data | {
-        "usage": usage | {"input_tokens": tokens, "total_tokens": tokens + (usage.get("output_tokens") or 0)}
-    }
+    return data | {"usage": usage | {"input_tokens": tokens, "total_tokens": tokens + count(usage, "output_tokens")}}

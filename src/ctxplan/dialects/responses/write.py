@@ -102,7 +102,8 @@ def _output(block: Block, profile: Profile) -> Json:
     item: Json = block.wire
     if block.edited:
         item = item | {"output": _shaped_like(item, block.text)}
-    if kind(item) in PLAIN_OUTPUTS and item["output"] and block.marker != output_marker(item):
+    has_parts = kind(item) in PLAIN_OUTPUTS and isinstance(item.get("output"), str | list) and item["output"]
+    if has_parts and block.marker != output_marker(item):
         return item | {"output": ending_in_marker(as_parts(item["output"]), block.marker, profile)}
     return item
 
