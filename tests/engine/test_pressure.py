@@ -104,6 +104,34 @@ def test_the_clients_own_request_for_a_summary_fits(rig, protocol):
     assert agent.ask("Summarise the conversation so far.").text == "A summary."
 
 
+@pytest.mark.parametrize("known", [True, False], ids=["a known window", "a window learnt from the error"])
+@pytest.mark.parametrize(
+    "labels", [("[User]", "[Assistant tool call]", "[Tool result]"), ("Human", "AI", "Tool")], ids=["brackets", "bare"]
+)
+def test_a_request_for_a_summary_fits_when_the_history_is_flattened_into_it(rig, protocol, labels, known):
+    rig.expect_rejections("only an error can teach the window" * (not known))
+    rig.emulator.window = 16_000
+    rig.configure(models={"*": {"window": 16_000}} if known else {})
+    user, model, tool = labels
+    rule = f"{user}: {'Never touch the vendored files. ' * 100}\n"
+    rounds = [f"{model}: bash(cat part{n}.py)\n{tool}: {source(f'part{n}')}exit {n}\n" for n in range(30)]
+    ending = f"{model}: Done.\n\n{'Summarise this for the next engineer. ' * 80}"
+    rig.script("A summary.")
+    agent = rig.agent(protocol, tools={}, system="You write summaries.")
+    assert agent.ask("".join([rule, *rounds[:9], rule, *rounds[9:], ending])).text == "A summary."
+    seen = agent.prompts[-1]
+    assert seen.text.count(rule) == 2 and ending in seen.text and not seen.tools and seen.tokens > 8000
+    assert all(f"bash(cat part{n}.py)" in seen.text and f"exit {n}\n" in seen.text for n in range(30))
+    assert [each.action for each in agent.traces[0].decisions] == ["abridge"] and b"part7" not in rig.stored_bytes()
+
+
+def test_a_flattened_transcript_that_fits_is_left_alone(rig, some_protocol):
+    transcript = "".join(f"[Tool result]: {source(f'part{n}')}" for n in range(9))
+    agent = rig.agent(some_protocol, tools={})
+    agent.ask(transcript)
+    assert transcript in agent.prompts[-1].text
+
+
 def test_unchanged_points_at_a_read_that_has_left(rig, protocol):
     rig.window(16_000)
     rig.script(*reading(14)[:-1], bash("cat part0.py"), "Done.")

@@ -16,6 +16,7 @@ class Action(StrEnum):
     CLEAR = "clear"  # still sent, and cleared by the provider
     LOSE = "lose"  # thinking that is still sent, and dropped by the provider
     TRIM = "trim"  # a tool with a shorter description
+    ABRIDGE = "abridge"  # a transcript in one message; the text is only how many characters each part keeps
     ANNOTATE = "annotate"  # whole, with a line added
 
     @property

@@ -35,6 +35,8 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     """The size of what was sent, before calibration."""
     prompt: int = 0
     """Its size by the provider's count, or 0 if none came."""
+    passing: int = 0
+    """How much of that was a note after the last cache marker."""
     untouched: int = 0
     """The size that it would have had without ctxplan."""
     tools: int = 0

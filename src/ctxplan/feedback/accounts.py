@@ -48,14 +48,15 @@ def untouched_usage(request: Request, snapshot: Snapshot, size: int, ours: Usage
 
 def _untouched_read(request: Request, snapshot: Snapshot, size: int, ours: Usage, miss: Miss | None) -> int:
     previous, profile, pause = snapshot.previous, snapshot.profile, cache.idle(snapshot)
-    if previous is None or not previous.prompt or (miss and miss.by == "client"):
+    if previous is None or not previous.prompt or (miss and miss.by == "client") or request.extras.invalidated:
         return ours.read
     if pause > profile.lifetime and any(marker.lifetime >= pause for marker in snapshot.layout.markers):
         return min(previous.untouched, _lasting(request, pause, size))  # the longer lifetime may have been only ours
     if pause > profile.lifetime and miss and miss.cause is Cause.EXPIRY:
         return ours.read
     if previous.prompt < profile.min_cached or (miss and miss.by == "ctxplan"):
-        return previous.untouched if previous.untouched >= profile.min_cached else 0
+        repeated = previous.untouched - previous.passing
+        return repeated if repeated >= profile.min_cached else 0
     if miss is None:
         return max(0, previous.untouched - max(0, previous.prompt - ours.read))
     return ours.read if miss.cause is Cause.EXPIRY else round(ours.read * previous.untouched / previous.prompt)

@@ -15,7 +15,7 @@ def find_miss(in_force: Rendered, draft: Draft, usage: Usage | None) -> Miss | N
     snapshot, previous = draft.snapshot, draft.snapshot.previous
     if previous is None:
         return None if usage and usage.read else Miss(Cause.FIRST_CALL)
-    lost = max(0, min(previous.prompt, usage.prompt) - usage.read) if usage else 0
+    lost = max(0, min(previous.prompt - previous.passing, usage.prompt) - usage.read) if usage else 0
     if previous.model != draft.catalog.request.model:
         return Miss(Cause.MODEL, "client", detail=f"it was {previous.model}", tokens=lost)
     missed = usage is None or lost > _SLACK + snapshot.profile.cache_step + 0.02 * previous.prompt

@@ -133,6 +133,7 @@ def progress_after(start: Progress, request: Request, attempts: Sequence[Attempt
     )
     if not now.prompt:
         return now
+    now = replace(now, passing=round((last.estimate - last.draft.rendered.tokens) * now.prompt / max(1, last.estimate)))
     if request.remote:
         return replace(now, untouched=untouched_remote_size(now, before, total(request.head) - total(last.prompt.head)))
     sent = first.snapshot.layout

@@ -15,7 +15,9 @@ def real_snapshot(tried: Snapshot) -> Snapshot:
     settings, last = replace(tried.settings, mode=Mode.OFF), tried.previous
     if last is None:
         return replace(tried, settings=settings)
-    previous = replace(last, estimate=last.raw, prompt=last.untouched, tools=last.tools - tried.layout.restore_tool)
+    previous = replace(
+        last, estimate=last.raw, prompt=last.untouched, passing=0, tools=last.tools - tried.layout.restore_tool
+    )
     layout = Layout(head=last.real_head, markers=last.real_markers)
     return replace(tried, settings=settings, layout=layout, previous=previous)
 

@@ -20,7 +20,14 @@ SOURCES = {
 }
 _BY_ROLE = {Role.TOOL: "tools", Role.SYSTEM: "system", Role.USER: "user", Role.RESULT: "results"}
 _FROM_A_SOURCE = ("<source ", "[ctxplan: source")
-_PAST = {"reduce": "reduced", "evict": "evicted", "clear": "cleared", "lose": "dropped", "trim": "trimmed"}
+_PAST = {
+    "reduce": "reduced",
+    "evict": "evicted",
+    "clear": "cleared",
+    "lose": "dropped",
+    "trim": "trimmed",
+    "abridge": "abridged",
+}
 
 
 def summarise(draft: Draft, prompt: Prompt, bind_ms: Mapping[str, float]) -> tuple[Source, ...]:

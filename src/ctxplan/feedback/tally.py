@@ -87,13 +87,14 @@ def _cache(figures: Figures, draft: Draft, usage: Usage) -> Figures:
     previous = draft.snapshot.previous
     if previous is None:
         return figures
-    cacheable = previous.prompt >= max(1, draft.snapshot.profile.min_cached)
+    repeated = previous.prompt - previous.passing
+    cacheable = repeated >= max(1, draft.snapshot.profile.min_cached)
     return replace(
         figures,
         follow_ups=1,
         same_prefix=int(draft.layout.head == draft.snapshot.layout.head),
         cacheable=int(cacheable),
-        full_prefills=int(cacheable and usage.read < FULL_PREFILL * min(previous.prompt, usage.prompt)),
+        full_prefills=int(cacheable and usage.read < FULL_PREFILL * min(repeated, usage.prompt)),
     )
 
 

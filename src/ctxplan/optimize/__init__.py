@@ -25,6 +25,7 @@ from ctxplan.optimize.pressure import (
 )
 from ctxplan.optimize.stabilise import append_note, arrange_tools, move_volatile_lines
 from ctxplan.optimize.tasks import close_tasks
+from ctxplan.optimize.transcripts import abridge_transcript
 
 RULES: tuple[Rule, ...] = (
     arrange_tools,
@@ -39,6 +40,7 @@ RULES: tuple[Rule, ...] = (
     close_tasks,
     merge_digests,
     page_oversized,
+    abridge_transcript,
     report_strain,
     point_at_removed,  # after every rule that removes
     append_note,  # after folding, which takes old notes with it

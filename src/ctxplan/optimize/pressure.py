@@ -39,10 +39,16 @@ def _why_idle(draft: Draft, tier: Tier) -> str:
     return "the history lives with the provider" if draft.catalog.request.remote else draft.no_restore_route()
 
 
-def _desperate(draft: Draft) -> bool:
+def desperate(draft: Draft) -> bool:
     """Whether the last resorts are called for, after all that the earlier rules have done."""
     overflowed = bool(draft.plan.recovery) and draft.rendered.tokens >= 0.9 * draft.snapshot.overflows[-1]
     return overflowed or _pressure(draft) >= draft.snapshot.settings.pressure.aggressive_prune
+
+
+def most_tokens(draft: Draft) -> float:
+    """The estimated size that a last resort works down to."""
+    room = draft.snapshot.settings.pressure.compact_history * draft.plan.window - draft.plan.reserves.total
+    return min([room / draft.plan.token_scale, *(0.75 * size for size in draft.snapshot.overflows)])
 
 
 def _worth_an_epoch(draft: Draft, saved: int) -> bool:
@@ -63,7 +69,7 @@ def trim_schemas(draft: Draft) -> Change | Skip:
     if not trims:
         return Skip("no unused tool has a long description")
     if not (free or saved >= excess(draft) or draft.plan.tier >= Tier.COMPACT_HISTORY) or not (
-        free or _worth_an_epoch(draft, saved) or _desperate(draft)
+        free or _worth_an_epoch(draft, saved) or desperate(draft)
     ):
         return Skip(f"it rewrites the whole prompt for {draft.size(saved)} tokens, so it waits for an epoch")
     renderings = draft.layout.renderings | {id: rendering for id, rendering, _, _ in trims}
@@ -93,7 +99,7 @@ def compact_history(draft: Draft) -> Change | Skip:
 
 
 def _why_no_pruning(draft: Draft) -> str:
-    return _why_idle(draft, Tier.AGGRESSIVE_PRUNE) or ("" if _desperate(draft) else "the earlier tiers made room")
+    return _why_idle(draft, Tier.AGGRESSIVE_PRUNE) or ("" if desperate(draft) else "the earlier tiers made room")
 
 
 def prune_rounds(draft: Draft) -> Change | Skip:
@@ -144,9 +150,7 @@ def page_oversized(draft: Draft) -> Change | Skip:
         if not (r.facts.protected or is_gone(draft, r.block.id))
     }
     sizes = {id: draft.rendered.blocks[draft.rendered.places[id]].tokens for id in shown}
-    room = draft.snapshot.settings.pressure.compact_history * draft.plan.window - draft.plan.reserves.total
-    limit = min([room / draft.plan.token_scale, *(0.75 * size for size in draft.snapshot.overflows)])
-    share = max(200, int(limit - draft.rendered.tokens + sum(sizes.values())) // max(1, len(shown)))
+    share = max(200, int(most_tokens(draft) - draft.rendered.tokens + sum(sizes.values())) // max(1, len(shown)))
     renderings, decisions, artifacts = dict(draft.layout.renderings), [], []
     for result in (shown[id] for id, size in sizes.items() if size > share + 100):
         artifact = draft.artifact(result.block, result.facts)

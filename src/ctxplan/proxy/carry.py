@@ -1,8 +1,8 @@
 """Carries a request to the upstream, and its answer back as it arrives."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from typing import TypeVarTuple
 
@@ -31,6 +31,17 @@ class Carrier:
             method, url, headers=headers, data=message.body or None, allow_redirects=False, proxy=proxy
         )
 
+    @asynccontextmanager
+    async def _ask(self, exchange: Exchange | Shadow) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Whatever the exchange has yet to write is written while the model works."""
+        if exchange.behind:
+            loop = asyncio.get_running_loop()
+            loop.call_later(_SENDING, loop.run_in_executor, None, exchange.catch_up)
+        async with self._send("POST", exchange.outgoing) as answer:
+            if exchange.behind:
+                await asyncio.to_thread(exchange.catch_up)
+            yield answer
+
     async def pass_on(self, request: web.Request, message: Message) -> web.StreamResponse:
         async with self._send(request.method, message) as answer:
             response = web.StreamResponse(status=answer.status, headers=upstream.response_headers(answer.headers))
@@ -44,14 +55,10 @@ class Carrier:
             return response
 
     async def converse(self, request: web.Request, exchange: Exchange | Shadow) -> web.StreamResponse:
-        stream, loop = web.StreamResponse(), asyncio.get_running_loop()
-        if exchange.behind:
-            loop.call_later(_SENDING, loop.run_in_executor, None, exchange.catch_up)
+        stream = web.StreamResponse()
         try:
             while not exchange.done:
-                async with self._send("POST", exchange.outgoing) as answer:
-                    if exchange.behind:
-                        await asyncio.to_thread(exchange.catch_up)
+                async with self._ask(exchange) as answer:
                     headers = upstream.response_headers(answer.headers)
                     if exchange.call_id:
                         headers[CALL_HEADER] = str(exchange.call_id)

@@ -148,7 +148,10 @@ class Emulator:
         if prompt.tokens > exchange.spec.window:
             message = exchange.too_long(prompt.tokens, exchange.spec.window)
             raise ApiError(message, code="context_length_exceeded", reason="overflow")
-        step = exchange.own_turn() or self.model(prompt)
+        try:
+            step = exchange.own_turn() or self.model(prompt)
+        except StopIteration as error:  # no future can carry it, so a server would hang
+            raise RuntimeError("The script has run out of steps") from error
         if isinstance(step, Failure):
             return self._fail(exchange, step, now)
         turn = Turn(step) if isinstance(step, str) else step
