@@ -19,7 +19,7 @@ e2e: .venv/dev
 	e2e/run $(ONLY)
 
 bench: .venv/base
-	$(BIN)/python -m bench $(or $(CORPUS),$(error give the corpus: make bench CORPUS=path))
+	$(BIN)/python -m bench $(or $(CORPUS),$(error give the corpus: make bench CORPUS=path)) $(ONLY)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

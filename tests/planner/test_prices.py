@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from ctxplan.core.settings import Mode
 from ctxplan.testing import ToolCall, Turn
 from support.protocols import CHAT, MESSAGES
@@ -100,3 +102,10 @@ def test_the_long_lifetime_is_bought_only_where_pauses_pay_for_it(rig):
     planned = lifetimes(rig, "c", 900)
     rig.configure(mode=Mode.STABLE)
     assert reasons(planned, "choose_lifetime") and bill(planned) < 0.8 * bill(lifetimes(rig, "d", 900))
+
+
+@pytest.mark.parametrize(("between", "previews"), [("true", 1), ("sed -i s/a/b/ job.py", 2)])
+def test_a_repeated_call_is_shown_whole_unless_it_checks_an_edit(rig, between, previews):
+    outputs = iter([log("before"), "", log("after")])
+    agent = work(rig, [bash("make"), bash(between), bash("make"), "Done."], run=lambda _: next(outputs))
+    assert len(actions(agent, "reduce_new_results")) == previews

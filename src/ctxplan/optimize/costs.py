@@ -11,6 +11,7 @@ RESTORED_STAY = 15  # calls for which that then stays in the prompt
 USUAL_RESTORES = 0.015  # for each call, as the fitted weights would have it
 _EVIDENCE = 3  # restores after which a conversation's own rate counts as much as the usual one
 _MOST_WARY = 4
+_MEMORY = 100  # rounds for which a restore counts
 
 
 class Costs(Struct, frozen=True):
@@ -47,8 +48,9 @@ def costs_of(draft: Draft) -> Costs:
 
 def _wariness(draft: Draft) -> float:
     """It rises with each restore, and sinks back without them. It never falls below 1: a model may not notice a gap."""
-    restores = sum([known.restored for facts in draft.facts for known in facts.results])
-    return min(_MOST_WARY, max(1, (restores + _EVIDENCE) / (USUAL_RESTORES * len(draft.facts) + _EVIDENCE)))
+    recent = draft.facts[-_MEMORY:]
+    restores = sum([known.restored for facts in recent for known in facts.results])
+    return min(_MOST_WARY, max(1, (restores + _EVIDENCE) / (USUAL_RESTORES * len(recent) + _EVIDENCE)))
 
 
 def step_surcharge(draft: Draft, saved: int) -> float:

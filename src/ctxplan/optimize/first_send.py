@@ -20,6 +20,7 @@ from ctxplan.optimize.view import View
 from ctxplan.reducers import difference, reduce
 
 _SMALLEST_REPEAT = 200  # tokens
+_LOOK_BACK = 100  # rounds in which to look for a repeat
 _UNCHANGED = re.compile(r"\b(unchanged|not (been )?(changed|modified)) since\b", re.IGNORECASE)
 
 
@@ -61,13 +62,11 @@ def reduce_new_results(draft: Draft) -> Change | Skip:
     decisions, artifacts, reasons = [], [], []
     for result in unsent(draft):
         earlier = _earlier_like(draft, result)
-        repeated = [each for each in earlier if each.facts.call == result.facts.call]
+        asked_again = _asked_again(draft, result, earlier)
         in_view = next((each for each in reversed(earlier) if not removed_ref(draft, each)), None)
         if why := why_whole(result):
             reasons.append(why)
-        elif shorter := _against(draft, result, in_view) or (
-            None if repeated and removed_ref(draft, repeated[-1]) else _preview(draft, result)
-        ):
+        elif shorter := _against(draft, result, in_view) or (None if asked_again else _preview(draft, result)):
             (kind, text), artifact = shorter, draft.artifact(result.block, result.facts)
             rendering = Rendering(Action.REDUCE, "reduce_new_results", text, artifact.ref)
             layout = replace(layout, renderings=layout.renderings | {result.block.id: rendering})
@@ -75,7 +74,6 @@ def reduce_new_results(draft: Draft) -> Change | Skip:
             decisions.append(Decision(rendering.rule, "reduce", artifact.source, *sizes, ref=artifact.ref, detail=kind))
             artifacts.append(artifact)
         else:
-            asked_again = repeated and removed_ref(draft, repeated[-1])
             reasons.append("it repeats a call whose result was removed" if asked_again else "too little to gain")
     if not decisions:
         return Skip("; ".join(dict.fromkeys(reasons)) or "no new result")
@@ -99,8 +97,17 @@ def _earlier_like(draft: Draft, result: Result) -> list[Result]:
     """Results of the same call, or with the same text."""
     if result.block.tokens < _SMALLEST_REPEAT:
         return []
-    facts, earlier = result.facts, results_of(draft, slice(result.round.index))
+    facts, earlier = result.facts, results_of(draft, slice(max(0, result.round.index - _LOOK_BACK), result.round.index))
     return [each for each in earlier if each.facts.call == facts.call or each.facts.content == facts.content]
+
+
+def _asked_again(draft: Draft, result: Result, earlier: list[Result]) -> bool:
+    """To repeat a call whose result was removed is to ask for all of it, unless the agent is checking an edit."""
+    last = next((each for each in reversed(earlier) if each.facts.call == result.facts.call), None)
+    if last is None or not removed_ref(draft, last):
+        return False
+    since = results_of(draft, slice(last.round.index + 1, result.round.index + 1))
+    return not any(each.facts.writes for each in since)
 
 
 def _against(draft: Draft, result: Result, earlier: Result | None) -> tuple[str, str] | None:

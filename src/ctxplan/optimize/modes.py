@@ -20,8 +20,8 @@ class Appetite(Struct, frozen=True):
 
 
 APPETITES = {
-    Mode.CONSERVATIVE: Appetite(reduce_above=4000, preview=1500, miss_penalty=1_500_000),
-    Mode.BALANCED: Appetite(reduce_above=2000, preview=700, miss_penalty=400_000),
+    Mode.CONSERVATIVE: Appetite(reduce_above=3000, preview=1200, miss_penalty=1_500_000),
+    Mode.BALANCED: Appetite(reduce_above=2000, preview=700, miss_penalty=460_000),
     Mode.AGGRESSIVE: Appetite(reduce_above=1200, preview=450, miss_penalty=170_000),
 }
 ATTENDED = 3  # how much more a gap costs where a person waits for the agent
@@ -35,4 +35,5 @@ def appetite(snapshot: Snapshot) -> Appetite:
     if not snapshot.profile.binds_thinking:
         return usual
     # Bound thinking makes eviction dear, so more must be done at the first send, while it is free.
-    return replace(usual, reduce_above=usual.reduce_above // 2, preview=usual.preview * 3 // 4)
+    # The provider's clearing leaves the calls and the reasoning in view, so a gap does less harm.
+    return Appetite(usual.reduce_above // 2, usual.preview * 3 // 4, usual.miss_penalty // 2)
