@@ -95,7 +95,7 @@ class Model:
     def __call__(self, prompt):
         newest = takewhile(lambda block: block.kind not in ("assistant", "call"), reversed(prompt.blocks))
         spoken = [block.text for block in newest if block.kind == "user"][::-1]
-        if any(_SUMMARY.search(text) and "<summary>The work" not in text[:600] for text in spoken[-1:]) and self.steps:
+        if any(_SUMMARY.search(text) and "<summary>The work" not in text[:600] for text in spoken) and self.steps:
             self.summaries.append(prompt)
             return f"<summary>The work so far: part of this is done. {TASK}</summary>"
         if not prompt.tools or any("title" in text[:400].lower() for text in spoken[-1:]):

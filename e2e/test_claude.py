@@ -131,13 +131,13 @@ def test_compacting_a_history_that_has_outgrown_the_window(box):
 
 
 def test_it_compacts_by_itself_at_its_own_limit(box):
-    """Nothing has been evicted by then, so the thinking that it keeps is the first to go stale."""
     box.environ |= {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "100000", "CTXPLAN_MODE": "conservative"}
     emulator = box.emulator(model := Model(whole_task(shell, 24)), 1_000_000)
     with emulator.serve() as url:
         point_at(box, url)
         box.run("claude", "-p", TASK, *HEADLESS)
-    assert len(model.summaries) == 1
+    (summary,) = (call for call in emulator.calls if call.prompt in model.summaries)
+    assert summary.usage.cache_read > 0.9 * summary.usage.prompt
     check_project(box.project, 24)
     check_calls(box, emulator, model, client_edits=1)
 

@@ -36,3 +36,18 @@ def test_a_conversation_resumed_through_us_keeps_its_warm_cache_and_its_thinking
     agent.ask("Go on.")
     before, resumed = rig.emulator.calls[-2:]
     assert resumed.usage.cache_read == before.usage.prompt and not resumed.thinking_dropped
+
+
+@pytest.mark.parametrize("steps", [6, 7, 8])
+def test_a_request_for_a_summary_gets_no_priced_epoch(rig, agent, steps):
+    """It is the last to read this history, so a rewrite could never pay."""
+    rig.configure(mode="aggressive", models={"*": {"read_price": 0}})
+    rig.script(*reading(steps)[:-1], "A summary.")
+    agent.say("Fix the build.")
+    for _ in range(steps):
+        agent.step()
+    rig.configure(models={"*": {"read_price": 3}})
+    del agent.history[-2:]
+    agent.ask("Summarise the conversation so far.")
+    before, summary = rig.emulator.calls[-2:]
+    assert summary.usage.cache_read == before.usage.prompt and not agent.traces[-1].epoch

@@ -5,7 +5,7 @@ from math import ceil
 
 from msgspec import Struct
 
-from ctxplan.core.blocks import Role
+from ctxplan.core.blocks import MODEL_ROLES, Role
 from ctxplan.optimize.candidates import KEEP, Candidate, candidates, least_needed
 from ctxplan.optimize.costs import Costs, costs_of, dollars, rewrite_cost, step_surcharge
 from ctxplan.optimize.draft import Change, Draft, Skip, thousands
@@ -58,6 +58,8 @@ def price(draft: Draft, costs: Costs, chosen: Sequence[Candidate], keeps_thinkin
 def why_no_review(draft: Draft) -> str:
     """A cache that is cold or broken is a free moment, and so is always looked at."""
     last, sent = draft.snapshot.previous, draft.snapshot.layout
+    if draft.entries[-1] and not any(block.role in MODEL_ROLES for block in draft.rendered.blocks[draft.intact :]):
+        return "the request adds no reply, as when a client asks for a summary, so no later call may gain"
     warm = draft.entries[-1] >= len(sent.head) + len(sent.history)
     wait = -last.step % REVIEW if last and warm and not _between_tasks(draft) else 0
     return f"the cache is warm, and is looked at every {REVIEW} calls" if wait else ""
