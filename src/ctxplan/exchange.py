@@ -183,6 +183,8 @@ class Exchange:
             reply = self._dialect.reply(body)
             items = redact(reply.items, self._engine.settings.redact)  # they may be stored, and sent again
             blocks = self._dialect.read_items(items)
+            if self._bodies or any(block.name == RESTORE_TOOL for block in blocks):
+                self._dialect.merge([*self._bodies, body], STOPPED)  # to fail now, while it can still be passed on
         except UNFAMILIAR:
             self._record(200, None, error=NOT_UNDERSTOOD)
             self._finish()

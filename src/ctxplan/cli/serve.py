@@ -2,7 +2,7 @@
 
 import gc
 import logging
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -44,7 +44,12 @@ def serve(
     gc.freeze()
     gc.enable()
     telemetry = ({"otel": True} if otel else {}) | ({} if metrics_port is None else {"metrics_port": metrics_port})
-    team = {"host": host, "require_keys": require_keys or None, "workers": workers, "log_format": log_format}
+    team: dict[str, Any] = {
+        "host": host,
+        "require_keys": require_keys or None,
+        "workers": workers,
+        "log_format": log_format,
+    }
     settings = load_settings(
         config, port=port, upstream=upstream, store=store, mode=mode, telemetry=telemetry or None, **team
     )

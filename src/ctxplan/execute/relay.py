@@ -19,9 +19,10 @@ NOT_UNDERSTOOD = "the reply was not understood, and was passed on as it came"
 
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
-def _or(otherwise: T, step: Callable[[], T]) -> T:
+def _or(otherwise: U, step: Callable[[], T]) -> T | U:
     """An upstream may send anything, and the client must still get its stream."""
     try:
         return step()
@@ -82,7 +83,8 @@ class Relay:
         self._opening, self._error = [], ""
         # What a later round held back must fit into the stream that the client already has.
         owed = data + b"".join(self._splice(event) if self.begun else event.raw for event in held or [])
-        body: Json | None = _or({}, self._splicer.end_round)
+        unreadable: Json = {}
+        body = _or(unreadable, self._splicer.end_round)
         return Ending(owed, None if error else body, usage, error, untouched=held is not None)
 
     def close(self, notice: str) -> bytes:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from ctxplan.core.blocks import Json
 from ctxplan.core.errors import CtxplanError
@@ -24,6 +25,14 @@ class Call(Struct, frozen=True):
     """Set where a client copies calls from one file to another, as it does to resume a session."""
     options: str = ""
     """The request's other settings whose change costs the cache, as far as they are recorded."""
+
+    def __post_init__(self) -> None:
+        time = 0 if self.time is None else self.time
+        counts = astuple(self.usage) if self.usage else ()
+        if not all(isinstance(each, int | float) and abs(each) < 1e15 for each in (time, *counts)):
+            raise ValueError("a time or a token count is no plausible number")
+        if not all(isinstance(each, str) for each in (self.model, self.id, self.options)):
+            raise TypeError("a model's name or a call's id is not text")
 
 
 @dataclass(eq=False)

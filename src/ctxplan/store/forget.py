@@ -12,7 +12,8 @@ from ctxplan.store.rows import decode
 from ctxplan.store.schema import artifacts, calls, layouts, outcomes, removals
 from ctxplan.store.sql import Among, Session
 
-CALL_BYTES = sum(func.coalesce(func.length(calls.c[name]), 0) for name in ("progress", "splice", "kept", "trace"))
+_lengths = (func.coalesce(func.length(calls.c[name]), 0) for name in ("splice", "kept", "trace"))
+CALL_BYTES: sa.ColumnElement[int] = sum(_lengths, start=func.length(calls.c.progress))
 
 _active = func.max(calls.c.started)
 _idle = select(calls.c.conversation).group_by(calls.c.conversation).having(_active < bindparam("before"))

@@ -25,7 +25,7 @@ from ctxplan.replay.importers import (
 )
 from ctxplan.replay.transcript import Transcript, TranscriptError
 
-ODD_SHAPE = (KeyError, IndexError, TypeError, AttributeError, ValueError, RecursionError)
+ODD_SHAPE = (KeyError, IndexError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 
 
 class Importer(Protocol):
