@@ -7,7 +7,7 @@ from ctxplan.execute.answers import LIMIT_REACHED
 from ctxplan.store import Store
 from ctxplan.testing import Failure, ToolCall, Turn
 from support.agent import RefusedError
-from support.script import RESTORE, bash, log, needle, refs, restore
+from support.script import RESTORE, bash, log, needle, refs, restore, source
 
 
 def test_a_long_log_is_sent_as_a_preview_that_says_how_to_fetch_it(rig, protocol):
@@ -150,3 +150,21 @@ def test_one_tenant_cannot_restore_anothers_content(rig, protocol):
     ref, stranger = refs(agent.prompts[-1])[0], Store(rig.store.database, "stranger")
     assert rig.store.artifact(ref) and stranger.artifact(ref) is None
     assert not stranger.calls(10) and not list(stranger.ledger())
+
+
+@pytest.mark.parametrize("tool", ["bash", "read_file", "mcp__repo__fetch"])
+def test_fresh_source_stays_exact_whichever_tool_read_it(rig, some_protocol, tool):
+    rig.script(Turn(calls=[ToolCall(tool, {"command": "show the parser"})]), "Done.")
+    agent = rig.agent(some_protocol, tools={tool: "A tool."}, run=lambda _: source("parser", 400))
+    agent.ask()
+    assert agent.prompts[-1].of("result")[0].text == source("parser", 400)
+
+
+def test_a_calls_arguments_are_kept_whole_or_leave_with_their_round(rig, protocol):
+    rig.window(16_000)
+    commands = [f"tee part{n}.py <<END\n{source(f'part{n}')}END" for n in range(16)]
+    rig.script(*map(bash, commands), "Done.")
+    agent = rig.agent(protocol, run=lambda _: "Written.")
+    agent.ask()
+    seen = {json.loads(call.text)["command"] for prompt in agent.prompts for call in prompt.of("call")}
+    assert seen == set(commands) and len(agent.prompts[-1].of("call")) < len(commands)
