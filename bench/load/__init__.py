@@ -1,0 +1,1 @@
+"""The proxy under load: `python -m bench.load [streams] [large] [memory] [history]`. Linux only."""
