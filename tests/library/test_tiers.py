@@ -79,6 +79,31 @@ def test_an_invalidated_rule_goes_at_once_in_an_epoch(desk, model, then):
     assert [trace.epoch for trace in desk.traces] == [False, False, True, False]
 
 
+def test_turn_values_cause_no_cache_miss(desk, protocol):
+    numbers = itertools.count()
+    hits = Source(lambda: f"A passage of search {next(numbers)}. " * 600, id="hits")
+    desk.script(*steps(3))
+    desk.agent(desk.planner(hits, text("rules", RULES * 4, kind="instruction")).session(), protocol).ask()
+    assert [trace.miss for trace in desk.traces[1:]] == [None] * 3
+
+
+def test_an_invalidation_is_named_as_the_cause_and_saves_nothing(desk):
+    planner = desk.planner(counting("rules", kind="instruction"))
+    session = planner.session()
+    agent = desk.agent(session, MESSAGES, tools={})
+    agent.ask("A long question. " * 2000)
+    planner.invalidate("rules")
+    agent.ask("Sure?")
+    assert "the source rules changed" in " ".join(session.explain().split())
+    assert desk.traces[-1].saving == pytest.approx(0, abs=1e-4)
+
+
+def test_where_an_old_value_must_stay_the_new_one_says_that_it_replaces_it(desk):
+    desk.script(*steps(2))
+    desk.agent(desk.planner(counting("phase")).session(), MESSAGES, model=BOUND).ask()
+    assert [prompt.text.count("replaces any earlier text") for prompt in desk.prompts] == [0, 1, 2]
+
+
 def test_invalidation_reaches_dependents_and_only_the_sessions_that_share_the_value(desk):
     planner = desk.planner(
         counting("rules", kind="instruction"),

@@ -15,6 +15,7 @@ import anthropic
 import httpx
 import httpx2
 import openai
+import pydantic
 import pytest
 
 import ctxplan
@@ -339,6 +340,14 @@ def test_closing_closes_the_connections_as_a_copy_of_a_client_does(desk):
     with ctxplan.wrap(client, store=desk.location):
         pass
     assert client.is_closed()
+
+
+def test_a_google_sdk_without_the_seam_is_refused_rather_than_left_unplanned(desk):
+    client = sdk_client("gemini", desk.url)
+    current, client._api_client._http_options = client._api_client._http_options, pydantic.create_model("Options")()
+    with pytest.raises(TypeError, match="upgrade it"):
+        ctxplan.wrap(client, store=desk.location)
+    client._api_client._http_options = current
 
 
 def test_what_cannot_be_wrapped_is_refused_at_once(desk, tmp_path):

@@ -43,6 +43,8 @@ def _copy(client: Any, conversation: Conversation, base: type[Exception]) -> Any
 def _copy_genai(client: Any, conversation: Conversation) -> Any:
     """This SDK has no way to copy a client, so a new one is built from what the old one resolved."""
     api = client._api_client
+    if "httpx_async_client" not in type(api._http_options).model_fields:
+        raise TypeError("this version of google-genai takes no HTTP client, which ctxplan needs: upgrade it")
     if api._async_httpx_client is None:
         raise TypeError("ctxplan cannot wrap a google-genai client that uses mutual TLS")
     seams = {
