@@ -63,9 +63,9 @@ def _restore(demo: Demo) -> Iterator[Node]:
 def _epoch(call: Call, epochs: int) -> Node:
     return Node(
         "Epoch    ",
-        f"On call {call.id}, with the window only {call.trace.plan.raw_pressure:.0%} full, removing {_freed(call):,} "
-        f"stale tokens had become worth the price of rewriting the cache. The run had {counted(epochs, 'epoch')}. "
-        "This is the EXPLAIN of that call:",
+        f"On call {call.id}, with the window only {call.trace.plan.raw_pressure:.0%} full, removing stale results "
+        f"had become worth the price of rewriting the cache. Net of their digests, that freed {_freed(call):,} tokens. "
+        f"The run had {counted(epochs, 'epoch')}. This is the EXPLAIN of that call:",
     )
 
 
