@@ -23,7 +23,6 @@ from ctxplan.core.settings import Mode
 from ctxplan.core.tokens import estimate
 from ctxplan.core.trace import Handling, Restore
 from ctxplan.core.usage import Usage
-from ctxplan.dialects import responses
 from ctxplan.dialects.base import Dialect
 from ctxplan.engine import Engine
 from ctxplan.execute import outgrown
@@ -39,7 +38,6 @@ from ctxplan.shadow import Shadow
 
 STOPPED = "[ctxplan ended this turn, because the model kept asking to restore text.]"
 _RECOVERABLE = (200, 400, 413, 422)  # 200 is a stream that opens with an error
-_QUICK = 100_000  # bytes of a reply
 
 
 class Exchange:
@@ -83,11 +81,6 @@ class Exchange:
             if self.behind:
                 self._engine.commit_sent(self._job)
                 self.behind = False
-
-    def is_quick(self, status: int, content: bytes) -> bool:
-        """Whether `receive` would take no time and touch no store, so that it needs no thread."""
-        plain = status == 200 and len(content) < _QUICK and RESTORE_TOOL.encode() not in content
-        return plain and self._engine.defer and not (self.behind or self._hid or self._dialect is responses)
 
     def feed(self, chunk: bytes) -> bytes:
         if self._relay is None:

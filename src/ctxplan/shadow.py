@@ -36,9 +36,6 @@ class Shadow:
     def catch_up(self) -> None:
         """All is written after the reply."""
 
-    def is_quick(self, status: int, content: bytes) -> bool:
-        return self._engine.defer
-
     def feed(self, chunk: bytes) -> bytes:
         self._chunks.append(chunk)
         return chunk

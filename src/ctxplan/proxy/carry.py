@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
-from typing import TypeVarTuple
+from typing import TypeVar, TypeVarTuple
 
 import aiohttp
 from aiohttp import web
@@ -15,7 +15,8 @@ from ctxplan.proxy import upstream
 from ctxplan.shadow import Shadow
 
 CALL_HEADER = "x-ctxplan-call"
-_SENDING = 0.001  # seconds in which a request leaves, before a thread competes with that
+_SENDING = 0.001  # seconds in which a request leaves, before other work competes with that
+T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
 
@@ -23,6 +24,26 @@ Ts = TypeVarTuple("Ts")
 class Carrier:
     session: aiohttp.ClientSession
     base: str | None
+    is_quiet: Callable[[], bool]
+    """Whether the engine can work on the event loop, holding up nobody. That spares the waits for a thread."""
+
+    async def run(self, step: Callable[[*Ts], T], *arguments: *Ts) -> T:
+        """A step of an exchange. If the client leaves, it ends before the next one can begin."""
+        if self.is_quiet():
+            return step(*arguments)
+        work = asyncio.get_running_loop().run_in_executor(None, step, *arguments)
+        try:
+            return await asyncio.shield(work)
+        except asyncio.CancelledError:
+            await work
+            raise
+
+    def start(self, work: Callable[[], None]) -> None:
+        """Work that nobody waits for."""
+        if self.is_quiet():
+            work()
+        else:
+            asyncio.get_running_loop().run_in_executor(None, work)
 
     def _send(self, method: str, message: Message) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         url = upstream.target(upstream.base_url(self.base, message.path, message.headers), message.path)
@@ -35,11 +56,10 @@ class Carrier:
     async def _ask(self, exchange: Exchange | Shadow) -> AsyncIterator[aiohttp.ClientResponse]:
         """Whatever the exchange has yet to write is written while the model works."""
         if exchange.behind:
-            loop = asyncio.get_running_loop()
-            loop.call_later(_SENDING, loop.run_in_executor, None, exchange.catch_up)
+            asyncio.get_running_loop().call_later(_SENDING, self.start, exchange.catch_up)
         async with self._send("POST", exchange.outgoing) as answer:
             if exchange.behind:
-                await asyncio.to_thread(exchange.catch_up)
+                await self.run(exchange.catch_up)
             yield answer
 
     async def pass_on(self, request: web.Request, message: Message) -> web.StreamResponse:
@@ -65,58 +85,47 @@ class Carrier:
                     if answer.status == 200 and answer.content_type == "text/event-stream":
                         if not stream.prepared:
                             stream = web.StreamResponse(headers=headers)
-                        await _relay(request, answer, stream, exchange)
+                        await self._relay(request, answer, stream, exchange)
                         continue
-                    content = await _receive(exchange, answer.status, await answer.read())
+                    content = await self.run(exchange.receive, answer.status, await answer.read())
                 if exchange.done and not stream.prepared:
                     return web.Response(status=answer.status, headers=headers, body=content)
                 await _write(request, stream, content if exchange.done else b"")
         except (asyncio.CancelledError, ConnectionResetError) as error:
             # Leaving the `async with` above has closed the upstream connection, which stops the model.
             if isinstance(error, asyncio.CancelledError) or request.transport is None or request.transport.is_closing():
-                await _whole(exchange.abort, "the client left")
+                await self.run(exchange.abort, "the client left")
                 raise
-            return await _failed(stream, exchange, error)
+            return await self._failed(stream, exchange, error)
         except (aiohttp.ClientError, TimeoutError) as error:
-            return await _failed(stream, exchange, error)
+            return await self._failed(stream, exchange, error)
         return stream
 
+    async def _relay(
+        self,
+        request: web.Request,
+        answer: aiohttp.ClientResponse,
+        stream: web.StreamResponse,
+        exchange: Exchange | Shadow,
+    ) -> None:
+        async for chunk in answer.content.iter_any():
+            await _write(request, stream, exchange.feed(chunk))
+        await _write(request, stream, await self.run(exchange.end_stream))
 
-async def _whole(step: Callable[[*Ts], bytes], *arguments: *Ts) -> bytes:
-    """Run a step of an exchange in a thread. If the client leaves, it ends before the next one can begin."""
-    work = asyncio.get_running_loop().run_in_executor(None, step, *arguments)
-    try:
-        return await asyncio.shield(work)
-    except asyncio.CancelledError:
-        await work
-        raise
-
-
-async def _receive(exchange: Exchange | Shadow, status: int, content: bytes) -> bytes:
-    quick = exchange.is_quick(status, content)
-    return exchange.receive(status, content) if quick else await _whole(exchange.receive, status, content)
-
-
-async def _relay(
-    request: web.Request, answer: aiohttp.ClientResponse, stream: web.StreamResponse, exchange: Exchange | Shadow
-) -> None:
-    async for chunk in answer.content.iter_any():
-        await _write(request, stream, exchange.feed(chunk))
-    await _write(request, stream, await _whole(exchange.end_stream))
+    async def _failed(
+        self, stream: web.StreamResponse, exchange: Exchange | Shadow, error: Exception
+    ) -> web.StreamResponse:
+        content = await self.run(exchange.abort, failure(error))
+        if not stream.prepared:
+            return web.Response(status=502, body=content, content_type="application/json")
+        await stream.write(content)
+        return stream
 
 
 async def _write(request: web.Request, stream: web.StreamResponse, data: bytes) -> None:
     if data:
         await stream.prepare(request)
         await stream.write(data)
-
-
-async def _failed(stream: web.StreamResponse, exchange: Exchange | Shadow, error: Exception) -> web.StreamResponse:
-    content = await _whole(exchange.abort, failure(error))
-    if not stream.prepared:
-        return web.Response(status=502, body=content, content_type="application/json")
-    await stream.write(content)
-    return stream
 
 
 def failure(error: Exception) -> str:

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from ctxplan.core.errors import MalformedRequestError, StoreError, UnsupportedRequestError
 from ctxplan.core.request import Message
+from ctxplan.core.settings import Mode
 from ctxplan.dialects import find
 from ctxplan.dialects.anthropic import threads
 from ctxplan.dialects.base import Route
@@ -27,8 +28,12 @@ log = logging.getLogger("ctxplan")
 
 class Handler:
     def __init__(self, engine: Engine, session: aiohttp.ClientSession) -> None:
-        self._engine, self._carrier = engine, Carrier(session, engine.settings.upstream)
+        self._engine, self._carrier = engine, Carrier(session, engine.settings.upstream, self._is_quiet)
         self.tenants, self.load = Tenants(engine), Load(engine.settings.limits)
+
+    def _is_quiet(self) -> bool:
+        """A store that others share can keep us waiting, and a shadow must never be in the next request's way."""
+        return self._engine.defer and self.load.is_light and self._engine.settings.mode is not Mode.SHADOW
 
     async def __call__(self, request: web.Request) -> web.StreamResponse:
         try:
@@ -75,7 +80,7 @@ class Handler:
                 return response
             finally:
                 if engine.defer:
-                    asyncio.get_running_loop().run_in_executor(None, engine.settle)
+                    self._carrier.start(engine.settle)
 
     async def _probe(self, request: web.Request) -> web.Response:
         """A load balancer has no key."""
@@ -97,7 +102,7 @@ class Handler:
                 return web.json_response(threads.DECLINED, status=400)
             if dialect:
                 bypass = message.headers.get(BYPASS_HEADER, "0").lower() not in ("0", "false", "")
-                exchange = await asyncio.to_thread(open_exchange, engine, dialect, message, bypass)
+                exchange = await self._carrier.run(open_exchange, engine, dialect, message, bypass)
                 return await self._carrier.converse(request, exchange)
         except UnsupportedRequestError as error:
             log.warning("a request went through untouched, because %s", error)

@@ -36,6 +36,10 @@ class Load:
         self.idle.set()
         self.stopping = False
 
+    @property
+    def is_light(self) -> bool:
+        return self._requests <= 1 and self._bytes < _MB
+
     @contextmanager
     def admit(self) -> Iterator[Ticket]:
         if self._requests >= self._limits.requests:

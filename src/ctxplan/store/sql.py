@@ -13,13 +13,14 @@ from sqlalchemy.sql.functions import FunctionElement
 from ctxplan.store.scope import OWNER, confined
 
 Row = tuple[Any, ...]
+_dialects: dict[str, sa.Dialect] = {}  # one of each kind, so that databases share their compiled statements
 
 
 class Session:
     """A connection on behalf of one tenant. Without a tenant, no `Owned` table can be reached."""
 
     def __init__(self, cursor: Any, dialect: sa.Dialect, tenant: str | None) -> None:
-        self._cursor, self._dialect = cursor, dialect
+        self._cursor, self._dialect = cursor, _dialects.setdefault(dialect.name, dialect)
         self._owner = {} if tenant is None else {OWNER.key: tenant}
 
     def of(self, tenant: str) -> "Session":
