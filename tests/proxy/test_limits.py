@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import resource
 import socket
 import threading
 import tracemalloc
@@ -11,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 
 from ctxplan.core.settings import Limits
-from ctxplan.proxy.limits import zstd
+from ctxplan.proxy.limits import allow_descriptors, zstd
 from ctxplan.testing import Turn
 from support.postgres import wait_until
 from support.protocols import CHAT, MESSAGES
@@ -36,6 +37,16 @@ def in_flight(rig, padding=0):
 
 def test_the_default_takes_64_mb():
     assert Limits().body_mb >= 64
+
+
+def test_the_allowance_of_descriptors_is_raised_to_fit_the_limit():
+    _, hard = before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, hard))
+    try:
+        allow_descriptors(Limits(requests=400))
+        assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 800
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
 
 
 @pytest.mark.parametrize("declared", [True, False], ids=["with a length", "chunked"])

@@ -22,6 +22,17 @@ else:
 _MB = 2**20
 
 
+def allow_descriptors(limits: Limits) -> None:
+    """A request takes two. The usual allowance, 256 or 1,024, would run out before `limits.requests` is reached."""
+    if sys.platform != "win32":
+        import resource
+
+        (soft, hard), wanted = resource.getrlimit(resource.RLIMIT_NOFILE), 2 * limits.requests + 2048
+        if 0 <= soft < wanted:  # no limit at all may be a negative number
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < wanted else wanted, hard))
+
+
 @dataclass
 class Ticket:
     size: int = 0
