@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from math import ceil
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxplan.core.blocks import MODEL_ROLES, Role
 from ctxplan.optimize.candidates import KEEP, Candidate, candidates, least_needed
@@ -90,7 +91,7 @@ def avoid_price_step(draft: Draft) -> Change | Skip:
     if not step_surcharge(draft, sum(candidate.saved for candidate in chosen)):
         return Skip("too little may be removed to get back under the price step")
     epoch = price(draft, costs, sorted(chosen, key=lambda candidate: candidate.place))
-    return remove(draft, chosen, "avoid_price_step", epoch.sums("evict")) if epoch.gain > 0 else epoch.refusal("evict")
+    return _evict(draft, costs, chosen, "avoid_price_step") if epoch.gain > 0 else epoch.refusal("evict")
 
 
 def evict_by_price(draft: Draft) -> Change | Skip:
@@ -101,7 +102,15 @@ def evict_by_price(draft: Draft) -> Change | Skip:
     if sum(candidate.saved for candidate in chosen) < LEAST_SAVED:
         return Skip("too little is stale")
     epoch = price(draft, costs, chosen)
-    return remove(draft, chosen, "evict_by_price", epoch.sums("evict")) if epoch.due else epoch.refusal("evict")
+    return _evict(draft, costs, chosen, "evict_by_price") if epoch.due else epoch.refusal("evict")
+
+
+def _evict(draft: Draft, costs: Costs, chosen: Sequence[Candidate], rule: str) -> Change:
+    """The choice rests on a guess at each digest's size. The sums that are shown use what it came to."""
+    chosen = sorted(chosen, key=lambda candidate: candidate.place)
+    change = remove(draft, chosen, rule, "")
+    done = [replace(each, saved=it.before - it.after) for each, it in zip(chosen, change.decisions, strict=True)]
+    return replace(change, reason=price(draft, costs, done).sums("evict"))
 
 
 def _between_tasks(draft: Draft) -> bool:
