@@ -16,6 +16,9 @@ from ctxplan.store import Database, Store
 from ctxplan.testing import Clock, Emulator
 from ctxplan.testing.script import play
 from support.agent import Agent
+from support.protocols import MESSAGES
+
+HELLO = {"model": MESSAGES.model, "max_tokens": 100, "messages": [{"role": "user", "content": "Hello."}]}
 
 
 class Desk:
@@ -87,6 +90,10 @@ def sdk_client(name, url, is_async=False, **options):
     if name == "anthropic":
         return (anthropic.AsyncAnthropic if is_async else anthropic.Anthropic)(base_url=url, api_key="dummy", **options)
     return (openai.AsyncOpenAI if is_async else openai.OpenAI)(base_url=f"{url}/v1", api_key="dummy", **options)
+
+
+def wrapped(desk, name="anthropic", is_async=False, **options):
+    return ctxplan.wrap(sdk_client(name, desk.url, is_async, **options), store=desk.location, clock=desk.clock)
 
 
 class ThroughSdk:
