@@ -133,6 +133,10 @@ class Engine:
     def later(self, work: Callable[[], object]) -> None:
         (self._backlog.add if self.defer else self._backlog.attempt)(work)
 
+    @property
+    def unsettled(self) -> bool:
+        return len(self._backlog) > 0
+
     def settle(self) -> None:
         """Write the records that were deferred, or that the store could not take. It never raises."""
         self._backlog.settle(wait=self.defer)

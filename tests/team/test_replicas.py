@@ -12,11 +12,12 @@ import pytest
 
 from ctxplan.optimize import REPLAY
 from ctxplan.optimize.draft import Skip
+from ctxplan.proxy import server
 from ctxplan.store import Database, Store
 from ctxplan.testing import Turn
 from support.agent import RefusedError
 from support.carry import through
-from support.postgres import on_postgres
+from support.postgres import on_postgres, wait_until
 from support.protocols import CHAT
 from support.rig import Rig
 from support.script import bash, log, needle, reading, refs, restore
@@ -84,12 +85,13 @@ def test_two_replicas_that_race_on_a_request_agree_on_one_layout(rig, replicas):
 
 
 @on_postgres
-def test_when_the_database_crashes_in_mid_call_the_reply_arrives_and_the_run_recovers(rig, postgres):
+def test_when_the_database_crashes_in_mid_call_the_reply_arrives_and_the_run_recovers(rig, postgres, monkeypatch):
     def crash(_):
         postgres.stop()
         return Turn("Found it.", bash("run db").calls)
 
     rig.script(bash("run api"), restore(query="777777"), crash, "Done.")
+    monkeypatch.setattr(server, "RETRY_EVERY", 0.05)
     rig.serve()
     agent = rig.agent(CHAT, stream=True).say("Fix it.")
     agent.step()
@@ -101,6 +103,7 @@ def test_when_the_database_crashes_in_mid_call_the_reply_arrives_and_the_run_rec
     finally:
         postgres.start()
     assert refusal.value.status == 503 and probes == [200, 503] and len(rig.emulator.calls) == 3
+    wait_until(lambda: rig.store.call(2).splice)  # with no request to prompt it
     assert rig.http.get("/ctxplan/ready").status_code == 200 and agent.finish().text == "Done."
     assert needle("api") in agent.prompts[-1].text and rig.store.artifact(refs(agent.prompts[-1])[-1]).text == log("db")
     assert [fault.handling for fault in rig.store.call(2).trace.faults] == ["recovered"]

@@ -19,6 +19,9 @@ class Backlog:
         self._waiting = deque[tuple[Work, int]]()
         self._turn = threading.Lock()
 
+    def __len__(self) -> int:
+        return len(self._waiting)
+
     def add(self, work: Work, tries: int = 0) -> None:
         if len(self._waiting) < MOST and tries < MOST_TRIES:
             self._waiting.append((work, tries))

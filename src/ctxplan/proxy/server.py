@@ -3,12 +3,12 @@
 import asyncio
 import socket
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 
 from aiohttp import web
 
-from ctxplan.core.errors import SettingsError
+from ctxplan.core.errors import SettingsError, StoreError
 from ctxplan.engine import Engine
 from ctxplan.models import find_profile
 from ctxplan.proxy import logs
@@ -20,6 +20,7 @@ from ctxplan.store.retention import housekeeping
 __all__ = ["HEALTH_PATH", "listen", "running", "serve_in_thread", "url_of"]
 
 _BACKLOG = 1024
+RETRY_EVERY = 3.0  # seconds
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -57,6 +58,7 @@ async def running(engine: Engine, listener: socket.socket) -> AsyncIterator[None
         await site.start()
         # The price list loads while the client starts, and not during its first call.
         asyncio.get_running_loop().run_in_executor(None, find_profile, "", {})
+        retrying = asyncio.create_task(_retry_records(handler.tenants.engines))
         try:
             with housekeeping(engine.store.database, settings, engine.clock):
                 yield
@@ -65,9 +67,20 @@ async def running(engine: Engine, listener: socket.socket) -> AsyncIterator[None
             with suppress(TimeoutError):
                 await asyncio.wait_for(handler.load.idle.wait(), settings.limits.shutdown_seconds)
         finally:
+            retrying.cancel()
             await runner.cleanup()
             for each in list(handler.tenants.engines.values()):
                 await asyncio.to_thread(each.settle)
+
+
+async def _retry_records(engines: Mapping[str, Engine]) -> None:
+    """What waited for the store must not also wait for a request, since the next may go to another replica."""
+    while True:
+        await asyncio.sleep(RETRY_EVERY)
+        for engine in [each for each in list(engines.values()) if each.unsettled]:
+            with suppress(StoreError):
+                await asyncio.to_thread(engine.store.purged)  # a record has only so many tries
+                await asyncio.to_thread(engine.settle)
 
 
 @contextmanager

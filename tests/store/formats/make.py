@@ -13,7 +13,7 @@ from ctxplan.store.keys import create_key
 from ctxplan.store.schema import REVISION
 from support.protocols import MESSAGES
 from support.rig import Rig
-from support.script import bash, reading, refs, restore
+from support.script import bash, reading, refs, restore, shell
 from support.team import become, work
 
 HERE = Path(__file__).parent
@@ -25,7 +25,9 @@ with TemporaryDirectory() as folder, closing(Rig(Path(folder))) as rig:
     store = become(rig, "default")
     rig.window(9000)
     rig.script(bash("run api"), *reading(5)[:-1], restore(lines="1-2"), "Done.")
-    agent = rig.agent(MESSAGES, system="Be careful.", headers={"x-ctxplan-run": "build"})
+    agent = rig.agent(
+        MESSAGES, system="Be careful.", headers={"x-ctxplan-run": "build"}, run=lambda c: shell(c)[:12_000]
+    )
     agent.ask()
     assert any(trace.epoch for trace in agent.traces)
     store.record_outcome("build", "accepted", ["Use tabs."])
