@@ -2,6 +2,7 @@
 
 import pytest
 
+from ctxplan.bind import bind
 from ctxplan.core.catalog import make_catalog
 from ctxplan.core.settings import Mode, Settings
 from ctxplan.optimize import RULES
@@ -55,6 +56,7 @@ def test_a_request_built_from_the_last_one_equals_one_built_afresh(tmp_path, win
     for draft in (outcome.draft for outcome in outcomes):
         catalog = make_catalog(draft.catalog.request, draft.catalog.request.history)
         assert draft.catalog == catalog
+        assert draft.facts == bind(catalog, Settings().protect).facts
         assert draft.rendered == render(catalog, draft.layout)
     assert window == WIDE or outcomes[-1].draft.layout.epoch > 0
 

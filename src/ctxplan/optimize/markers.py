@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ctxplan.core.blocks import MODEL_ROLES, Role
 from ctxplan.core.cache import entry_before
+from ctxplan.core.catalog import Round
 from ctxplan.core.layout import Marker
 from ctxplan.core.request import Feature
 from ctxplan.optimize.candidates import is_gone
@@ -79,19 +80,21 @@ def _wanted(draft: Draft) -> Iterator[int]:
 
 def _next_cuts(draft: Draft) -> Iterator[int]:
     """Where the rounds begin that no epoch has touched yet, and where the oldest bulk that survived one does."""
-    layout, rendered = draft.layout, draft.rendered
-    young, old, bulk, touched = None, None, 0, True
-    for round in draft.catalog.rounds:
-        if round.key in layout.folds:
-            touched = True
-            continue
+    rounds, rendered, bulk = draft.catalog.rounds, draft.rendered, 0
+    for round in reversed(rounds):
+        if round.key not in draft.layout.folds and (round.index == 0 or _touched(draft, rounds[round.index - 1])):
+            yield rendered.places[round.action[0].id]
+            break
+    for round in (round for round in rounds if not _touched(draft, round)):
         place = rendered.places[round.action[0].id]
-        young = place if touched else young
-        touched = any(is_gone(draft, result.id) for result in round.results)
-        if old is None and not touched:
-            bulk += rendered.ends[place + len(round.action) + len(round.results)] - rendered.ends[place]
-            old = place if bulk >= _HEAVY else None
-    yield from (cut for cut in (young, old) if cut is not None)
+        bulk += rendered.ends[place + len(round.action) + len(round.results)] - rendered.ends[place]
+        if bulk >= _HEAVY:
+            yield place
+            break
+
+
+def _touched(draft: Draft, round: Round) -> bool:
+    return round.key in draft.layout.folds or any(is_gone(draft, result.id) for result in round.results)
 
 
 def _markable(draft: Draft, place: int) -> int:

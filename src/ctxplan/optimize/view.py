@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from math import inf
 
 from ctxplan.bind.names import names
@@ -66,10 +67,10 @@ class View:
         }
 
     def _count(self) -> None:
-        for facts in self.draft.facts:
-            self._written.update(facts.names)
-            for found in (facts.names, *(known.names for known in facts.results)):
-                self._spread.update(found.keys())
+        written = [facts.names for facts in self.draft.facts]
+        returned = [known.names for facts in self.draft.facts for known in facts.results]
+        self._written.update(*written)
+        self._spread.update(chain(*written, *returned))
 
 
 def _size(name: str) -> float:

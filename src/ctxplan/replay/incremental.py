@@ -7,9 +7,12 @@ import dataclasses
 
 from msgspec.structs import replace
 
+from ctxplan.bind import bind
+from ctxplan.bind.facts import RoundFacts
 from ctxplan.core.catalog import Catalog, Round, make_catalog
 from ctxplan.core.layout import Layout
 from ctxplan.core.request import Request
+from ctxplan.core.settings import Protect
 from ctxplan.plan.render import Rendered, render
 
 
@@ -18,6 +21,9 @@ class Extension:
     catalog: Catalog
     tail: Catalog | None = None
     """From the earlier request's last round on. None where the catalog was made afresh."""
+
+    def facts(self, earlier: tuple[RoundFacts, ...], rules: Protect) -> tuple[RoundFacts, ...]:
+        return earlier[:-1] + bind(self.tail, rules).facts if self.tail else bind(self.catalog, rules).facts
 
 
 def extend(earlier: Catalog | None, request: Request) -> Extension:

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxplan.bind import bind
 from ctxplan.bind.facts import RoundFacts
 from ctxplan.core.blocks import total
 from ctxplan.core.catalog import Catalog
@@ -87,18 +86,18 @@ def simulate(
 def side_by_side(recording: Recording, arms: Sequence[Arm], conditions: Conditions) -> Iterator[list[Outcome]]:
     """Each call's outcome in each arm. They share the client's request and what is bound from it."""
     settings, runs = arms[0].settings, [_Run(arm, recording.token_scale) for arm in arms]
-    left: dict[int | None, tuple[Catalog | None, Sequence[_Left]]] = {}
+    left: dict[int | None, tuple[Catalog | None, tuple[RoundFacts, ...], Sequence[_Left]]] = {}
     followers = Counter(step.follows for step in recording.steps)
     for number, (step, now) in enumerate(zip(recording.steps, clock(recording, conditions), strict=True)):
         followers[step.follows] -= 1  # a state is kept only until the last request that builds on it
-        earlier, states = (left.get if followers[step.follows] else left.pop)(
-            step.follows, (None, [_Left()] * len(runs))
+        earlier, facts, states = (left.get if followers[step.follows] else left.pop)(
+            step.follows, (None, (), [_Left()] * len(runs))
         )
         request = replace(step.request, model=conditions.model or step.call.model)
         extension = extend(earlier, _marked(request, find_profile(request.model, settings.models), conditions))
-        facts = bind(extension.catalog, settings.protect).facts
+        facts = extension.facts(facts, settings.protect)
         done = [run.call(step, extension, facts, state, now) for run, state in zip(runs, states, strict=True)]
-        left[number] = extension.catalog, [state for _, state in done]
+        left[number] = extension.catalog, facts, [state for _, state in done]
         yield [outcome for outcome, _ in done]
 
 
