@@ -64,13 +64,8 @@ def main() -> None:
     every_row = [*_titles((*MODES, CTXPLAN)), *others, "**Change to balanced**", *_titles(ABLATIONS)]
     fill("table", _table(results, every_row, {name: name for name in SUITES}))
     fill("headline", _table(results, [*_titles(MODES), *others], HEADLINE))
-    worst = [
-        (
-            row.title,
-            *(f"{found.cell.worst:.2f}" if (found := results.get((row.title, name))) else "" for name in SUITES),
-        )
-        for row in MODES
-    ]
+    dearest = {key: f"{each.cell.worst:.2f}" for key, each in results.items()}
+    worst = [(row.title, *(dearest.get((row.title, name), "") for name in SUITES)) for row in MODES]
     fill("worst", table(("Dearest conversation", *SUITES), worst))
     panels = {title: _points(results, suite) for suite, title in HEADLINE.items()}
     (ROOT / "docs" / "benchmarks.svg").write_text(chart(panels), "utf-8")

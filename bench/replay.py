@@ -35,8 +35,8 @@ def _saved(path: Path, messages: Sequence[Json]) -> Path:
     return path
 
 
-def scaling(corpus: Path, home: Path) -> tuple[float, float]:
-    """Seconds for a short transcript, and for a long one that is the short ones end to end, without the start-up."""
+def scaling(corpus: Path, home: Path) -> tuple[float, float, float]:
+    """Seconds to start up, and then for a short transcript, and for a long one that is the short ones end to end."""
     suite = SUITES["single"]
     joined = build(tuple(path for (path,) in conversations(corpus, suite)[::5]), suite)
     messages = [{"role": node.role, "content": node.content} for node in joined.nodes[: 2 * SHORT * TIMES]]
@@ -47,22 +47,26 @@ def scaling(corpus: Path, home: Path) -> tuple[float, float]:
     parts = [_saved(home / f"{at}.json", [go_on, *messages[at + 1 : at + 2 * SHORT]]) for at in starts]
     start_up = min(replay([_saved(home / "least.json", messages[:2])], home)[1] for _ in range(3))
     short, long = (replay(paths, home)[1] - start_up for paths in (parts, [_saved(home / "long.json", messages)]))
-    return short / TIMES, long
+    return start_up, short / TIMES, long
 
 
 def main(corpus: Path) -> None:
     with TemporaryDirectory() as folder:
-        short, long = scaling(corpus, Path(folder))
+        start_up, short, long = scaling(corpus, Path(folder))
         calls, seconds = replay([path for (path,) in conversations(corpus, SUITES["single"])], Path(folder))
+    timed = {
+        "The whole corpus": (calls, seconds - start_up),
+        "A short transcript": (SHORT, short),
+        "A long transcript": (SHORT * TIMES, long),
+    }
     rows = [
-        (name, f"{count:,}", f"{spent:.2f}", f"{count / spent:.0f}")
-        for name, count, spent in [
-            ("The whole corpus", calls, seconds),
-            ("One short transcript", SHORT, short),
-            (f"One {TIMES} times as long, which takes {long / short:.1f} times the time", SHORT * TIMES, long),
-        ]
+        (name, f"{n:,}", f"{start_up + work:.1f}", f"{n / (start_up + work):.0f}") for name, (n, work) in timed.items()
     ]
     print(table(("Replayed", "Calls", "Seconds", "Calls a second"), rows))
+    print(
+        f"\nThe long transcript takes {(start_up + long) / (start_up + short):.1f} times as long as the short one, or"
+    )
+    print(f"{long / short:.1f} times without the command's start-up of {start_up:.1f} s.")
 
 
 if __name__ == "__main__":

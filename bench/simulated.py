@@ -25,10 +25,11 @@ def _conversation(policies: Sequence[Policy], suite: Suite, transcript: Transcri
     tidy = record(transcript)
     recording, conditions = (_careless(tidy, transcript), Conditions(lifetime=None)) if suite.careless else (tidy, None)
     scores, _ = _run([DIRECT], suite, tidy)
-    whole = {policy.title: policy for policy in [BALANCED, *policies] if not policy.lacks}
+    needed = [BALANCED, *policies] if any(policy.lacks for policy in policies) else policies
+    whole = {policy.title: policy for policy in needed if not policy.lacks}
     found, acted = _run(list(whole.values()), suite, recording, conditions)
     ablated, _ = _run([policy for policy in policies if policy.lacks in acted], suite, recording, conditions)
-    return {policy.title: found[BALANCED.title] for policy in policies} | scores | found | ablated
+    return {policy.title: found[BALANCED.title] for policy in policies if policy.lacks} | scores | found | ablated
 
 
 def _run(

@@ -33,8 +33,6 @@ class Suite:
     pauses: bool = False
     profile: dict[str, Any] = field(default_factory=dict)
     over_http: bool = True
-    every: int = 1
-    """The table uses only every Nth conversation."""
 
 
 SUITES = {

@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -55,11 +54,7 @@ def _scores(proxy: Proxy | None, suite: Suite, sample: Sequence[Runs]) -> list[S
 
 def _kept_at(proxy: Proxy | None, suite: Suite, runs: Runs) -> Path:
     (CACHE / "scores").mkdir(parents=True, exist_ok=True)
-    return (
-        CACHE
-        / "scores"
-        / digest(repr(proxy), repr(replace(suite, name="", every=1)), *(path.read_bytes().hex() for path in runs))
-    )
+    return CACHE / "scores" / digest(repr(proxy), repr(suite), *(path.read_bytes().hex() for path in runs))
 
 
 def _send_all(proxy: Proxy | None, suite: Suite, pending: Sequence[Runs]) -> Iterator[Score]:
