@@ -7,7 +7,7 @@ from typing import Any
 from bench.suites import Suite
 from msgspec.structs import replace
 
-from ctxplan.core.blocks import Block
+from ctxplan.core.blocks import Block, total
 from ctxplan.core.catalog import Catalog
 from ctxplan.core.layout import Action, Marker, Rendering
 from ctxplan.core.plan import Plan, Reserves
@@ -53,10 +53,12 @@ def mask_old_results(draft: Draft) -> Change | Skip:
 
 
 def clear_at(tokens: int) -> Rule:
-    """As Anthropic's `clear_tool_uses` does by default, but only each time that the prompt has grown back."""
+    """As Anthropic's `clear_tool_uses` does, told to clear at least a quarter of that, so that rewrites are rare."""
 
     def clear_results(draft: Draft) -> Change | Skip:
-        return _with(draft, _shown_results(draft, keep=3) * (draft.tokens > tokens), Rendering(Action.CLEAR, "clear"))
+        old = _shown_results(draft, keep=3) if draft.tokens > tokens else []
+        enough = total(old) * draft.plan.token_scale >= tokens / 4
+        return _with(draft, old if enough else [], Rendering(Action.CLEAR, "clear"))
 
     return clear_results
 
