@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ctxplan.bind.arms import TOKEN_ONLY, Treatment, find_treatment
 from ctxplan.bind.lineage import Lineage
+from ctxplan.core import memo
 from ctxplan.core.blocks import Role, digest
 from ctxplan.core.extras import Extras
 from ctxplan.core.request import Kept, Message, Request
@@ -74,6 +75,7 @@ def load_job(
     store: Store, settings: Settings, now: float, dialect: Dialect, message: Message, extras: Extras, exact: bool
 ) -> Job:
     """Read a request, and load the snapshot: all that the pure phases may know."""
+    memo.count_request()
     arrived, request = time.perf_counter(), _with_extras(read_request(dialect, message), extras)
     with store.database.one_connection():
         snapshot, treatment, lineage, start = _look_up(store, settings, now, dialect, request, exact)

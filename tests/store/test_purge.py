@@ -43,6 +43,7 @@ def test_a_purge_leaves_no_trace_of_the_text_and_all_of_the_figures(rig, by):
     with pytest.raises(RefusedError) as refusal:
         rig.store.restore(ref)
     assert refusal.value.why is Refusal.PURGED
+    assert command(rig, "purge", "--ref", ref, "--yes").startswith("Purged 0 artifacts")
 
 
 def test_a_tenant_is_purged_of_its_digests_and_folded_rounds_too(rig):

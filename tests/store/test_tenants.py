@@ -67,7 +67,7 @@ def test_another_tenant_sees_nothing_in_the_commands_or_the_dashboard(rig, red):
     assert not (blue.calls(9) or list(blue.ledger()) or blue.tallies() or blue.outcomes() or blue.events(9))
     assert [command(rig, "ledger", "--output", "-", "--tenant", name).count("\n") for name in ("red", "blue")] == [3, 0]
     for words in (["restore", ref], ["explain", "1"], ["purge", "--ref", ref], ["purge", "--conversation", "api"]):
-        with pytest.raises(NotFoundError):
+        with pytest.raises(NotFoundError, match=r"tenant blue|names nothing"):
             command(rig, *words, "--tenant", "blue")
     for page, query in (("call", {"id": "1"}), ("run", {"id": "api"}), ("original", {"ref": ref})):
         assert [Dashboard(each).answer(page, query).status for each in (store, blue)] == [200, 404]

@@ -89,7 +89,8 @@ def purge(
             what = purging.of_tenant(opened)
         conversations = _count(len(what.conversations), "conversation")
         if not yes:
-            found = f"{_count(len(what.refs), 'artifact')} and {conversations} of the tenant {opened.tenant}"
+            left = _count(len(what.refs - opened.purged()), "artifact")
+            found = f"{left} and {conversations} of the tenant {opened.tenant}"
             typer.confirm(f"Delete {found}, with all that quotes them?", abort=True)
         artifacts = purging.purge(opened, what, _operator())
         typer.echo(f"Purged {_count(artifacts, 'artifact')} and {conversations}.")

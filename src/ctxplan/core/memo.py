@@ -3,17 +3,26 @@
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+GENERATION = 1000  # requests
+_requests = 0
+
+
+def count_request() -> None:
+    """Ages every memo, so that memory follows the conversations in progress and not those that have ended."""
+    global _requests
+    _requests += 1
 
 
 class Memo(Generic[T]):
     """Keyed by content hash, so that it neither holds the content nor hashes it again, as `lru_cache` would.
 
     Two generations stand in for recency: what is not asked for during a whole generation is forgotten.
+    One ends when it is full, or after `GENERATION` requests.
     Threads need no lock, since the worst that a race can do is forget.
     """
 
     def __init__(self, capacity: int) -> None:
-        self._capacity, self._weight = capacity, 0
+        self._capacity, self._weight, self._born = capacity, 0, _requests
         self._young: dict[str, tuple[T, int]] = {}
         self._old: dict[str, tuple[T, int]] = {}
 
@@ -32,8 +41,8 @@ class Memo(Generic[T]):
         return entry[0] if entry else None
 
     def put(self, key: str, value: T, weight: int = 1) -> T:
-        if self._weight >= self._capacity:
-            self._old, self._young, self._weight = self._young, {}, 0
+        if self._weight >= self._capacity or _requests - self._born >= GENERATION:
+            self._old, self._young, self._weight, self._born = self._young, {}, 0, _requests
         self._young[key] = value, weight
         self._weight += weight
         return value

@@ -79,6 +79,7 @@ def purge(store: Store, what: Purge, by: str) -> int:
     """Returns how many artifacts went. Follow it with `Database.wipe`, which clears the database's own files."""
     database, tenant = store.database, store.tenant
     store.audit("purge", what.subject, by, f"{len(what.refs)} artifacts, {len(what.conversations)} conversations")
+    earlier = store.purged()
     refs = _bury(store, what.refs | _parts(store, what.refs))
     if refs:
         _scrub_layouts(store, refs)
@@ -90,7 +91,7 @@ def purge(store: Store, what: Purge, by: str) -> int:
         if what.statistics:
             session.run(_forget_statistics)
         session.run(_announce)  # again, since a process may have remembered a layout before it was scrubbed
-    return len(refs)
+    return len(refs - earlier)
 
 
 def _parts(store: Store, refs: Set[str]) -> set[str]:

@@ -173,7 +173,9 @@ class Store:
         else:
             found = self._rows(queries.call, id=id if abs(id) <= _LARGEST else 0)
         if not found:
-            raise NotFoundError(f"the store {self.database.location} has no {'calls' if id is None else f'call {id}'}")
+            what = "calls" if id is None else f"call {id}"
+            whose = f" for the tenant {self.tenant}" if len(self.database.tenants()) > 1 else ""
+            raise NotFoundError(f"the store {self.database.location} has no {what}{whose}")
         return rows.to_call(found[0])
 
     def calls(self, limit: int) -> list[Call]:
