@@ -76,6 +76,7 @@ def test_a_short_question_is_a_follow_up():
 
 def test_a_long_question_about_the_work_is_a_follow_up():
     assert tasks("Why does rates_step3 differ from rates_step4? " * 9, *IDLE) == (0, 0)
+    assert tasks("Tell me in plain words why you changed the rounding. " * 9, *IDLE) == (0, 0)
 
 
 def test_a_brief_whose_replies_edit_the_earlier_files_does_not_finish_them():

@@ -79,12 +79,16 @@ def test_a_near_repeat_is_sent_as_its_difference(rig):
     assert "only what differs" in sent and "batch 12 FAILED" in sent and "batch 40" not in sent
 
 
-def test_a_finished_task_becomes_one_line_that_leads_back_to_its_rounds(rig):
+def test_a_finished_task_becomes_one_line_and_stays_restorable(rig):
     agent = work(rig, reading(25))
-    rig.script(*reading(25, "zone")[:-1], restore(query="part3_step7"), "Done.")
-    agent.ask("Now work on zone_service.py and its zone_config. " + "Take care, and explain what you do. " * 9)
-    assert actions(agent, "close_tasks") and "rounds of a finished task" in agent.prompts[-2].text
-    assert "def part3_step7(value)" not in agent.prompts[-2].text
+    rig.script(*reading(16, "zone")[:-1], restore(), "Done.")
+    agent.say("Now work on zone_service.py and its zone_config. " + "Take care, and explain what you do. " * 9)
+    for _ in range(15):
+        agent.step()
+    rig.clock.advance(86_400)
+    agent.finish()
+    before, after = (prompt.text for prompt in agent.prompts[-2:])
+    assert "rounds of a finished task" in before and "cat part3.py" not in before and "cat part3.py" in after
 
 
 def lifetimes(rig, name, pause):

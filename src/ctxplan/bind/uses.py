@@ -1,5 +1,6 @@
 """What the agent has done with each earlier text: what it quoted, which files it went back to, where its tasks end."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,9 @@ from ctxplan.core.catalog import Catalog, Round
 from ctxplan.core.memo import Memo
 
 _BRIEF = 300  # characters; a shorter message is taken for a follow-up
+_REFERS_BACK = re.compile(
+    r"(?i)\b(why|how|what) did you|\byou (just|did|made|wrote|changed)\b|\byour (change|fix|edit)"
+)
 _PROBATION = 3  # replies that must leave a task alone before it counts as finished
 _LOOK_BACK = 4  # rounds that a request may be ahead of the last one that was followed
 
@@ -106,7 +110,8 @@ class Tracker:
         found = names(block.text)
         known = sum(name in self.holders for name in found)
         start = self.tasks[-1].end if self.tasks else 0
-        if block.role is Role.USER and len(block.text) >= _BRIEF and 2 * known <= len(found) and start < now:
+        brief = block.role is Role.USER and len(block.text) >= _BRIEF and not _REFERS_BACK.search(block.text, 0, _BRIEF)
+        if brief and 2 * known <= len(found) and start < now:
             self.tasks.append(Task(start, now))
         self.heard.add(block.id)
         self.given.update(found, lines(block.text))
