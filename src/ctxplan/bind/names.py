@@ -5,6 +5,7 @@ from collections import Counter
 
 _TOKEN = re.compile(r"[\w/][\w./\-]{3,158}\w", re.ASCII)
 _SPECIFIC = re.compile(r"[_\d]|[a-z][A-Z]|\w[./]\w")
+_CONTEXT_LINE = re.compile(r"(\.[a-z]{1,4})-\d+-")  # as grep numbers one, after the name of its file
 _PATH = re.compile(r"(?<![\w./~@-])[\w./~@-]{1,240}\.[A-Za-z]\w{0,5}\b", re.ASCII)
 # Without what a viewer, a search or a diff puts in front of it.
 _LINE = re.compile(r"^(?: *+(?:[\w./-]{1,200}:)?\d++[\t→:|-])?[ \t+-]*+(\S.{18,}\S)", re.MULTILINE)
@@ -13,7 +14,8 @@ _MOST_TEXT = 120_000
 
 def names(text: str) -> dict[str, int]:
     """Identifiers, paths, ids and versions, in order of appearance, each with its count."""
-    return {token: n for token, n in Counter(_TOKEN.findall(_ends(text))).items() if _SPECIFIC.search(token)}
+    tokens = Counter(_TOKEN.findall(_CONTEXT_LINE.sub(r"\1 ", _ends(text))))
+    return {token: n for token, n in tokens.items() if _SPECIFIC.search(token)}
 
 
 def lines(text: str) -> frozenset[int]:

@@ -15,9 +15,7 @@ from ctxplan.core.catalog import Catalog, Round
 from ctxplan.core.memo import Memo
 
 _BRIEF = 300  # characters; a shorter message is taken for a follow-up
-_REFERS_BACK = re.compile(
-    r"(?i)\b(why|how|what) did you|\byou (just|did|made|wrote|changed)\b|\byour (change|fix|edit)"
-)
+_REFERS_BACK = re.compile(r"(?i)\b((why|how|what) did you|you (just|did|made|wrote|changed)\b|your (change|fix|edit))")
 _PROBATION = 3  # replies that must leave a task alone before it counts as finished
 _LOOK_BACK = 4  # rounds that a request may be ahead of the last one that was followed
 

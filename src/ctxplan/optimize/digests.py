@@ -30,14 +30,18 @@ def quoted_reminders(text: str, in_view: set[str]) -> list[str]:
 
 def preview_notice(facts: ResultFacts, ref: str, tool: str, names: list[str]) -> str:
     mentions = f" Omitted lines mention: {' '.join(names)}" if names else ""
-    return f"[ctxplan: a preview of {facts.lines} lines. The original is intact: {tool}(ref={ref}).{mentions}]"
+    return f"[ctxplan: a preview of {_lines(facts)}. The original is intact: {tool}(ref={ref}).{mentions}]"
+
+
+def _lines(facts: ResultFacts) -> str:
+    return "1 line" if facts.lines == 1 else f"{facts.lines} lines"
 
 
 def marker(view: View, round: Round, index: int, ref: str) -> str:
     """In place of an evicted result, whose call stays in view."""
     result, facts = round.results[index], view.draft.facts[round.index].results[index]
     names = view.result_names(round, index)
-    what = f"{facts.lines} lines" + (f" and {len(result.attachments)} attachments" if result.attachments else "")
+    what = _lines(facts) + (f" and {len(result.attachments)} attachments" if result.attachments else "")
     details = _joined(_outcome(result, facts), "Mentions: " + " ".join(names) if names else "")
     text = f"[ctxplan removed {what}, intact at {view.draft.tool}(ref={ref}){'. ' if details else ''}{details}]"
     return "\n".join([text, *quoted_reminders(result.text, view.seen)])

@@ -1,5 +1,6 @@
 """What a rule sees, and what it returns."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +19,8 @@ from ctxplan.core.request import RESTORE_TOOL, Feature
 from ctxplan.core.snapshot import Snapshot
 from ctxplan.core.trace import Decision
 from ctxplan.plan.render import Rendered, render
+
+_FAR_FOLDERS = re.compile(r"(?<![\w/:.~])(?:/[\w.@-]+){2,}(?=(?:/[\w.@-]+){2})")
 
 
 @dataclass(frozen=True)
@@ -109,8 +112,9 @@ Rule = Callable[[Draft], Change | Skip]
 
 
 def subject(facts: ResultFacts, width: int = 48) -> str:
-    """A call in a few words."""
-    return f"{facts.tool or 'action'}: {clip(facts.brief, width)}"
+    """A call in a few words. The end of a long path says more than its start."""
+    brief = facts.brief if len(facts.brief) <= width else _FAR_FOLDERS.sub("…", facts.brief)
+    return f"{facts.tool or 'action'}: {clip(brief, width)}"
 
 
 def thousands(tokens: float) -> str:

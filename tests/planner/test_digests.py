@@ -1,0 +1,17 @@
+"""What a digest says of a call, and which names it can keep."""
+
+from ctxplan.bind.names import names
+from support.protocols import MESSAGES
+from support.script import bash
+
+
+def test_greps_context_lines_name_their_file_once():
+    hits = "src/rates.py-11-def net_price():\nsrc/rates.py:12:    vat_rate = 2\nsrc/rates.py-13-\n"
+    assert names(hits) == {"src/rates.py": 3, "net_price": 1, "vat_rate": 1}
+
+
+def test_a_long_path_keeps_its_end(rig):
+    rig.script(bash("run /home/someone/projects/freight/services/billing/jobs/nightly.sh"), "Done.")
+    agent = rig.agent(MESSAGES)
+    agent.ask()
+    assert [decision.subject for decision in agent.traces[-1].decisions] == ["bash: run …/jobs/nightly.sh"]
