@@ -190,6 +190,7 @@ def test_a_deferring_proxy_names_each_call_and_records_the_whole_bill(rig, proto
     agent.ask()
     rig.engine.settle()
     assert [turn.call_id for turn in agent.turns] == [1, 2, 3, 4]
+    assert len({frozenset(call.headers) for call in rig.emulator.calls}) == 1
     assert sum(trace.cost for trace in agent.traces) == pytest.approx(rig.emulator.bill)
 
 

@@ -15,7 +15,6 @@ from ctxplan.proxy import upstream
 from ctxplan.shadow import Shadow
 
 CALL_HEADER = "x-ctxplan-call"
-_SENDING = 0.001  # seconds in which a request leaves, before other work competes with that
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
@@ -45,19 +44,23 @@ class Carrier:
         else:
             asyncio.get_running_loop().run_in_executor(None, work)
 
-    def _send(self, method: str, message: Message) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+    def _send(
+        self, method: str, message: Message, then: Callable[[], None] | None = None
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         url = upstream.target(upstream.base_url(self.base, message.path, message.headers), message.path)
         headers, proxy = upstream.sendable(message.headers), upstream.proxy_for(url.scheme, url.host or "")
-        return self.session.request(
-            method, url, headers=headers, data=message.body or None, allow_redirects=False, proxy=proxy
-        )
+        data = self._followed_by(message.body, then) if then else message.body or None
+        headers |= {"content-length": str(len(message.body))} if then else {}
+        return self.session.request(method, url, headers=headers, data=data, allow_redirects=False, proxy=proxy)
+
+    async def _followed_by(self, body: bytes, work: Callable[[], None]) -> AsyncIterator[bytes]:
+        yield body
+        asyncio.get_running_loop().call_soon(self.start, work)
 
     @asynccontextmanager
     async def _ask(self, exchange: Exchange | Shadow) -> AsyncIterator[aiohttp.ClientResponse]:
         """Whatever the exchange has yet to write is written while the model works."""
-        if exchange.behind:
-            asyncio.get_running_loop().call_later(_SENDING, self.start, exchange.catch_up)
-        async with self._send("POST", exchange.outgoing) as answer:
+        async with self._send("POST", exchange.outgoing, exchange.catch_up if exchange.behind else None) as answer:
             if exchange.behind:
                 await self.run(exchange.catch_up)
             yield answer
