@@ -50,6 +50,8 @@ def _threads(calls):
 def _allowed(emulator, before, call):
     """All of the previous prompt, less what the provider never serves from its cache."""
     spec, read = emulator.spec(call.prompt.model), before.usage.prompt
+    if spec.cache == "breakpoints" and before.prompt.blocks[-1].name == "compaction":  # which can hold no breakpoint
+        read -= before.prompt.blocks[-1].tokens
     if spec.cache == "prefix":
         read -= spec.cache_tail if call.usage.prompt - read < spec.cache_tail else 0
         read -= read % spec.cache_interval

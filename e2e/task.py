@@ -59,7 +59,8 @@ def count_rows(shell, night, beside=False, restore=lambda arguments: ToolCall(RE
 def raise_limits(shell, modules):
     """The calls come without text, since Gemini CLI's own check for loops is malformed after a turn with both."""
     for module in modules:
-        source = newest_result((yield Turn(calls=[shell(f"cat part{module}.py")])))
+        prompt = yield (read := Turn(calls=[shell(f"cat part{module}.py")]))
+        source = newest_result(prompt if prompt.of("result") else (yield read))  # a compaction may keep no result
         assert f"def price_{module}_25(" in source and f"def price_{module}_49(" in source, source
         yield Turn(calls=[shell(f"sed -i 's/^LIMIT = 10$/LIMIT = 99/' part{module}.py")])
 

@@ -1,8 +1,9 @@
 import json
 
 import pytest
-from checks import check_run
-from task import DONE, TASK, Model, check_project, whole_task, write_project
+from checks import check_calls, check_run
+from task import DONE, TASK, Model, check_project, count_rows, steps, whole_task, write_project
+from terminal import Terminal
 
 from ctxplan.testing import ToolCall
 
@@ -13,7 +14,11 @@ approval_policy = "never"
 analytics.enabled = false
 feedback.enabled = false
 otel.metrics_exporter = "none"
-features = { plugins = false, remote_plugin = false, apps = false, daemon_updates = false, in_app_updates = false }
+features.plugins = false
+features.remote_plugin = false
+features.apps = false
+features.daemon_updates = false
+features.in_app_updates = false
 """
 BUILT_IN = 'openai_base_url = "{}/v1"'
 GATEWAY = """\
@@ -37,9 +42,12 @@ def codex(box):
     write_project(box.project)
 
 
-def point_at(box, url, provider=BUILT_IN, more=""):
-    trust = f'\n{more}\n[projects."{box.project}"]\ntrust_level = "trusted"\n'
-    box.save(".codex/config.toml", QUIET + provider.format(url) + trust)
+def settings(box, url, provider=BUILT_IN, more=""):
+    return f'{QUIET}{provider.format(url)}\n{more}\n[projects."{box.project}"]\ntrust_level = "trusted"\n'
+
+
+def point_at(box, url, **options):
+    box.save(".codex/config.toml", settings(box, url, **options))
 
 
 def test_long_task_with_the_default_model(box):
@@ -56,7 +64,42 @@ def test_long_task_with_the_default_model(box):
 def test_long_task_with_function_tools_and_a_gateway(box):
     emulator = box.emulator(model := Model(whole_task(plain_shell)))
     with emulator.serve() as url:
-        point_at(box, url, GATEWAY)
+        point_at(box, url, provider=GATEWAY)
         box.run("codex", "exec", "-c", 'model="gpt-5.5"', TASK)
     check_project(box.project)
     check_run(box, emulator, model)
+
+
+def test_resume_keeps_the_layout(box):
+    script = steps(count_rows(script_shell, 0), [DONE], count_rows(script_shell, 1), [DONE])
+    emulator = box.emulator(model := Model(script))
+    with emulator.serve() as url:
+        point_at(box, url)
+        box.run("codex", "exec", TASK)
+        box.run("codex", "exec", "resume", "--last", "Now night 1.")
+    check_project(box.project, 0)
+    check_calls(box, emulator, model)
+
+
+def test_it_compacts_by_itself(box):
+    emulator = box.emulator(model := Model(whole_task(script_shell, modules=8)), 1_000_000)
+    with emulator.serve() as url:
+        point_at(box, url, more="model_auto_compact_token_limit = 26000")
+        box.run("codex", "exec", TASK)
+    assert sum(call.body["input"][-1]["type"] == "compaction_trigger" for call in emulator.calls) == 1
+    check_project(box.project, 8)
+    check_calls(box, emulator, model, client_edits=1)
+
+
+def test_in_a_terminal(box):
+    (box.home / ".codex").mkdir()
+    (box.home / ".codex/auth.json").write_text('{"OPENAI_API_KEY": "dummy"}')
+    emulator = box.emulator(model := Model(whole_task(script_shell, modules=2)))
+    with emulator.serve() as url, Terminal(box) as terminal:
+        (box.home / ".codex/config.toml").write_text(settings(box, url))  # where it notes the tips that it has shown
+        terminal.run("codex")
+        terminal.wait_for("for shortcuts")
+        terminal.converse(TASK, DONE)
+        terminal.quit("/quit")
+    check_project(box.project, 2)
+    check_calls(box, emulator, model)

@@ -1,8 +1,9 @@
 import json
 
 import pytest
-from checks import check_run
+from checks import check_calls, check_run
 from task import DONE, TASK, Model, check_project, whole_task, write_project
+from terminal import Terminal
 
 from ctxplan.testing import ToolCall
 
@@ -10,8 +11,9 @@ SETTINGS = {
     "security": {"auth": {"selectedType": "gemini-api-key"}},
     "privacy": {"usageStatisticsEnabled": False},
     "general": {"enableAutoUpdate": False},
+    "tools": {"shell": {"enableInteractiveShell": False}},  # on a busy computer, its pty can lose a quick output
 }
-GEMINI = ["gemini", "--yolo", "-m", "gemini-3.1-pro-preview", "-p", TASK]
+GEMINI = ["gemini", "--yolo", "-m", "gemini-3.1-pro-preview"]
 
 
 def shell(command):
@@ -29,7 +31,20 @@ def test_long_task(box):
     emulator = box.emulator(model := Model(whole_task(shell)))
     with emulator.serve() as url:
         box.save(".gemini/.env", f"GOOGLE_GEMINI_BASE_URL={url}\n")
-        done = box.run(*GEMINI)
+        done = box.run(*GEMINI, "-p", TASK)
     assert done.stdout.strip().endswith(DONE)
     check_project(box.project)
     check_run(box, emulator, model)
+
+
+def test_in_a_terminal(box):
+    emulator = box.emulator(model := Model(whole_task(shell, modules=2)))
+    with emulator.serve() as url:
+        box.environ["GOOGLE_GEMINI_BASE_URL"] = url
+        with Terminal(box) as terminal:
+            terminal.run(*GEMINI)
+            terminal.wait_for("Type your message")
+            terminal.converse(TASK, DONE)
+            terminal.quit("/quit")
+    check_project(box.project, 2)
+    check_calls(box, emulator, model)

@@ -86,7 +86,7 @@ def test_a_client_that_stamps_the_time_is_cached_as_predicted(box):
 
 def test_three_windows_finish_only_through_ctxplan(box):
     """Nobody tells ctxplan the window."""
-    command = [*AGENT, "tidy", "21", "22"]
+    command = [*AGENT, "tidy", "26", "22"]
     with server(box):
         direct = box.direct(*command)
     assert direct.returncode != 0 and "exceeds the available context size" in direct.stderr
@@ -97,5 +97,5 @@ def test_three_windows_finish_only_through_ctxplan(box):
     whole = first + (last - first) / (len(usages(direct)) - 1) * (len(usages(done)) - 1)
     refused = [call for trace in box.traces() for call in trace.model_calls if call.status != 200]
     print(f"directly, call {len(usages(direct)) + 1} failed; the history reached {whole:.0f}; {len(refused)} overflow")
-    assert len(usages(done)) == 21 and whole >= 3 * WINDOW
+    assert len(usages(done)) == 26 and whole >= 3 * WINDOW
     assert len(refused) == 1 and min(trace.plan.window for trace in box.traces()) == WINDOW

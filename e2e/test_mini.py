@@ -1,6 +1,7 @@
 import pytest
-from checks import check_run
+from checks import check_calls, check_run
 from task import TASK, Model, check_project, whole_task, write_project
+from terminal import Terminal
 
 from ctxplan.testing import Emulator, ToolCall, Turn
 
@@ -11,8 +12,8 @@ def shell(command):
     return ToolCall("bash", {"command": command})
 
 
-def task():
-    return Model(whole_task(shell, ending=Turn(calls=[shell("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")])))
+def task(modules=20):
+    return Model(whole_task(shell, modules, Turn(calls=[shell("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")])))
 
 
 @pytest.fixture(autouse=True)
@@ -49,3 +50,16 @@ def test_a_local_window_is_learnt_from_one_overflow(box):
     assert "prefill: " in done.stderr and "would not have fitted" in done.stderr and "$" not in done.stderr
     check_project(box.project)
     check_run(box, emulator, model, overflows=1)
+
+
+def test_in_a_terminal(box):
+    emulator = box.emulator(model := task(modules=2))
+    with emulator.serve() as url:
+        box.environ |= {"OPENAI_API_KEY": "dummy", "OPENAI_BASE_URL": f"{url}/v1"}
+        with Terminal(box) as terminal:
+            terminal.run("mini", "-y", "-l", "0", "-m", "openai/gpt-5.2", "-t", TASK)
+            terminal.wait_for("Agent wants to finish")
+            print(terminal.screen)
+            terminal.quit("")
+    check_project(box.project, 2)
+    check_calls(box, emulator, model)

@@ -1,8 +1,9 @@
 import json
 
 import pytest
-from checks import check_run
+from checks import check_calls, check_run
 from task import DONE, TASK, Model, check_project, whole_task, write_project
+from terminal import Terminal
 
 from ctxplan.testing import ToolCall
 
@@ -46,3 +47,28 @@ def test_long_task(box, name, provider, protocol):
     assert model.asides and model.steps[0].protocol == protocol
     check_project(box.project)
     check_run(box, emulator, model)
+
+
+def test_it_compacts_by_itself(box):
+    """Its request for a summary is one flattened transcript."""
+    emulator = box.emulator(model := Model(whole_task(shell, modules=10)), 1_000_000)
+    with emulator.serve() as url:
+        limited = {"qwen3-coder": {"limit": {"context": 30_000, "output": 2000}}}
+        point_at(box, url, "local", COMPATIBLE | {"models": limited})
+        box.run("opencode", "run", "--pure", "-m", "local/qwen3-coder", TASK)
+    assert any("part3.py" in prompt.text and not prompt.tools for prompt in model.summaries + model.asides)
+    check_project(box.project, 10)
+    check_calls(box, emulator, model, client_edits=1)
+
+
+def test_in_a_terminal(box):
+    emulator = box.emulator(model := Model(whole_task(shell, modules=2)))
+    with emulator.serve() as url:
+        point_at(box, url, "local", COMPATIBLE)
+        with Terminal(box) as terminal:
+            terminal.run("opencode", "--pure", "-m", "local/qwen3-coder")
+            terminal.wait_for("Ask anything")
+            terminal.converse(TASK, DONE)
+            terminal.quit("/exit")
+    check_project(box.project, 2)
+    check_calls(box, emulator, model)
