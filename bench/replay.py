@@ -63,9 +63,7 @@ def main(corpus: Path) -> None:
         (name, f"{n:,}", f"{start_up + work:.1f}", f"{n / (start_up + work):.0f}") for name, (n, work) in timed.items()
     ]
     print(table(("Replayed", "Calls", "Seconds", "Calls a second"), rows))
-    print(
-        f"\nThe long transcript takes {(start_up + long) / (start_up + short):.1f} times as long as the short one, or"
-    )
+    print(f"\nThe long one takes {(start_up + long) / (start_up + short):.1f} times as long as the short one, or")
     print(f"{long / short:.1f} times without the command's start-up of {start_up:.1f} s.")
 
 

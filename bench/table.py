@@ -33,7 +33,7 @@ def measure(rows: Sequence[Policy | Proxy], suite: Suite, corpus: Path, every: i
     if policies := [row for row in rows if isinstance(row, Policy) and row.is_for(suite)]:
         ablated = [policy.title for policy in policies if policy in ABLATIONS]
         cells = simulated.measure([*policies, BALANCED] if ablated else policies, suite, sample)
-        whole = dict.fromkeys(ablated, cells[BALANCED.title])
+        whole = dict.fromkeys(ablated, cells.get(BALANCED.title))
         keep(*(Result(each.title, suite.name, cells[each.title], every, whole.get(each.title)) for each in policies))
     for proxy in (row for row in rows if isinstance(row, Proxy) and wire.can_measure(row, suite)):
         keep(Result(proxy.title, suite.name, wire.measure(proxy, suite, sample), every))
