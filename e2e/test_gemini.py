@@ -33,6 +33,7 @@ def test_long_task(box):
         box.save(".gemini/.env", f"GOOGLE_GEMINI_BASE_URL={url}\n")
         done = box.run(*GEMINI, "-p", TASK)
     assert done.stdout.strip().endswith(DONE)
+    assert model.asides and not any("ctx_" in prompt.text for prompt in model.asides)  # its checks for loops
     check_project(box.project)
     check_run(box, emulator, model)
 

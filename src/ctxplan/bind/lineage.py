@@ -74,7 +74,7 @@ def _predecessor(
         (store.predecessor(recent, *marks) if recent else None)
         or (store.predecessor((), *marks) if reply else None)
         or (store.predecessor(older, *marks) if older else None)
-        or (store.thinker(marks[1]) if marks[1] else None)
+        or (store.thinker(marks[1]) if marks[1] and all(block.role is not Role.CALL for block in reply) else None)
     )
 
 

@@ -14,7 +14,7 @@ app = typer.Typer()
 
 @app.command(context_settings={"allow_interspersed_args": False})
 def run(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The agent, with its arguments.")],
+    command: Annotated[list[str], typer.Argument(metavar="COMMAND", help="The agent, with its arguments.")],
     upstream: UpstreamOption = None,
     store: StoreOption = None,
     mode: ModeOption = None,

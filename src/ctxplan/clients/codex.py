@@ -35,7 +35,7 @@ def _layers(launch: Launch) -> list[dict[str, Any]]:
     home = launch.place("CODEX_HOME", ".codex")
     given = [_override(text) for _, text in reversed(launch.option("-c", "--config"))]
     saved = {} if "--ignore-user-config" in launch.arguments else read_table(home / "config.toml")
-    profiles = [name for _, name in launch.option("-p", "--profile")] or [saved.get("profile")]
+    profiles = [name for _, name in launch.option("-p", "--profile")] or [saved.get("profile", "")]
     if not profiles[-1]:
         return [*given, saved]
     name = str(profiles[-1])
