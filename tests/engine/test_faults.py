@@ -185,6 +185,17 @@ def test_on_a_full_disk_no_marker_is_sent_and_the_bill_is_recorded_later(rig, ag
     assert sum(row.cost for row in rig.store.ledger()) == pytest.approx(rig.emulator.bill)
 
 
+def test_a_full_disk_that_is_met_after_the_request_has_left_costs_nothing(rig, agent):
+    agent.step()
+    rig.engine = replace(rig.engine, defer=True)
+    with full_disk(rig):
+        agent.step()
+    assert agent.finish().text == "Done." and whole(agent) == []
+    rig.engine.settle()
+    assert [fault.handling for fault in rig.store.calls(10)[3].trace.faults] == ["degraded"]
+    assert sum(row.cost for row in rig.store.ledger()) == pytest.approx(rig.emulator.bill)
+
+
 def test_restoring_works_on_a_full_disk_and_its_hidden_round_is_not_lost(rig, agent):
     rig.script(restore(query="777777"), bash("ls"), "Done.")
     with full_disk(rig):

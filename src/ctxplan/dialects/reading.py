@@ -71,7 +71,10 @@ _MOST_KEPT = 4_000_000
 
 
 def read_history(items: Sequence[Json], read_item: Callable[[BlockList, Json], None], length: int) -> tuple[Block, ...]:
-    """Goes on from the last history that began alike, since comparing a message takes far less than reading it."""
+    """Goes on from the last history that began alike, since comparing a message takes far less than reading it.
+
+    Messages that differ only in the order of their keys count as the same.
+    """
     key = digest(read_item.__module__, to_text(items[:1]))
     reading = _readings.take(key) or _Reading()
     same = len(list(takewhile(bool, map(eq, reading.items, items))))
