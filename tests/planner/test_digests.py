@@ -1,8 +1,10 @@
 """What a digest says of a call, and which names it can keep."""
 
+import pytest
+
 from ctxplan.bind.names import names
 from support.protocols import MESSAGES
-from support.script import bash
+from support.script import bash, reading, shell
 
 
 def test_greps_context_lines_name_their_file_once():
@@ -15,3 +17,15 @@ def test_a_long_path_keeps_its_end(rig):
     agent = rig.agent(MESSAGES)
     agent.ask()
     assert [decision.subject for decision in agent.traces[-1].decisions] == ["bash: run …/jobs/nightly.sh"]
+
+
+@pytest.mark.parametrize("length", [10, 200])
+def test_a_reminder_outlasts_its_result_as_a_quotation(rig, length):
+    reminder = (
+        "<system-reminder>Never touch prod.\n" + "More of the user's words here.\n" * length + "</system-reminder>"
+    )
+    rig.script(*reading(14))
+    rig.window(16_000)
+    agent = rig.agent(MESSAGES, run=lambda command: shell(command) + reminder * command.endswith("part0.py"))
+    agent.ask()
+    assert "> Never touch prod." in agent.prompts[-1].text and "def part0_step1(" not in agent.prompts[-1].text

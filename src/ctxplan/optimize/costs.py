@@ -9,6 +9,7 @@ from ctxplan.optimize.modes import appetite
 RESTORE_CALL = 60  # tokens that the model writes to fetch something back
 RESTORED_STAY = 15  # calls for which that then stays in the prompt
 USUAL_RESTORES = 0.015  # for each call, as the fitted weights would have it
+LEAST_THOUGHT = 150  # tokens; what a client sees of a thinking block is a summary at best
 _EVIDENCE = 3  # restores after which a conversation's own rate counts as much as the usual one
 _MOST_WARY = 4
 _MEMORY = 100  # rounds for which a restore counts
@@ -69,7 +70,8 @@ def rewritten(draft: Draft, place: int) -> int:
 
 def rewrite_cost(draft: Draft, costs: Costs, place: int, keeps_thinking: bool = False) -> float:
     """The price of changing the block at `place`: the cache after it, and any thinking that is bound to it."""
-    thinking = 0 if keeps_thinking else sum(draft.rendered.blocks[at].tokens for at in draft.thinking if at >= place)
+    lost = [] if keeps_thinking else [draft.rendered.blocks[at].tokens for at in draft.thinking if at >= place]
+    thinking = sum(max(LEAST_THOUGHT, tokens) for tokens in lost)
     return rewritten(draft, place) * (costs.write - costs.read) + thinking * costs.output
 
 

@@ -17,8 +17,8 @@ _LONGEST_REMINDER = 4000
 
 def reminders(text: str) -> list[str]:
     """What a client has added to a result for the model's attention."""
-    pieces = (piece[:_LONGEST_REMINDER].partition(_CLOSE) for piece in text.split(_OPEN, 20)[1:])
-    return [inside.strip() for inside, closed, _ in pieces if closed]
+    pieces = (piece.partition(_CLOSE) for piece in text.split(_OPEN, 20)[1:])
+    return [clip(inside.strip(), _LONGEST_REMINDER) for inside, closed, _ in pieces if closed]
 
 
 def quoted_reminders(text: str, in_view: set[str]) -> list[str]:

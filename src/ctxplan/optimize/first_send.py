@@ -119,7 +119,7 @@ def _against(draft: Draft, result: Result, earlier: Result | None) -> tuple[str,
         f"[ctxplan: only what differs from the earlier result of {subject(earlier.facts)}. "
         f"The original is intact: {draft.tool}(ref={ref}).]"
     )
-    return "repeat", _with_reminders(preview.render(notice), result.block)
+    return "repeat", with_reminders(preview.render(notice), result.block)
 
 
 def _preview(draft: Draft, result: Result) -> tuple[str, str] | None:
@@ -136,11 +136,11 @@ def _preview(draft: Draft, result: Result) -> tuple[str, str] | None:
         result.facts.names, replace(standing, tokens=min(block.tokens, round(4 * budget * shrink)))
     )
     notice = digests.preview_notice(result.facts, draft.artifact(block, result.facts).ref, draft.tool, omitted)
-    text = _with_reminders(preview.render(notice), block)
+    text = with_reminders(preview.render(notice), block)
     return (preview.kind, text) if block.with_text(text).tokens < 0.8 * block.tokens else None
 
 
-def _with_reminders(text: str, original: Block) -> str:
+def with_reminders(text: str, original: Block) -> str:
     return "\n".join([text, *digests.quoted_reminders(original.text, set(digests.reminders(text)))])
 
 

@@ -13,7 +13,7 @@ from ctxplan.core.trace import Decision
 from ctxplan.optimize.candidates import candidates, is_gone, least_needed
 from ctxplan.optimize.costs import costs_of
 from ctxplan.optimize.draft import Change, Draft, Skip, thousands
-from ctxplan.optimize.first_send import results_of
+from ctxplan.optimize.first_send import results_of, with_reminders
 from ctxplan.optimize.removal import remove
 from ctxplan.reducers import readable
 
@@ -68,9 +68,8 @@ def trim_schemas(draft: Draft) -> Change | Skip:
     free = draft.entries[-1] == 0 and not draft.thinking
     if not trims:
         return Skip("no unused tool has a long description")
-    if not (free or saved >= excess(draft) or draft.plan.tier >= Tier.COMPACT_HISTORY) or not (
-        free or _worth_an_epoch(draft, saved) or desperate(draft)
-    ):
+    needed = saved >= excess(draft) or draft.plan.tier >= Tier.COMPACT_HISTORY
+    if not (free or (needed and (_worth_an_epoch(draft, saved) or desperate(draft)))):
         return Skip(f"it rewrites the whole prompt for {draft.size(saved)} tokens, so it waits for an epoch")
     renderings = draft.layout.renderings | {id: rendering for id, rendering, _, _ in trims}
     layout = replace(draft.layout, renderings=renderings, epoch=draft.layout.epoch + 1)
@@ -155,6 +154,7 @@ def page_oversized(draft: Draft) -> Change | Skip:
     for result in (shown[id] for id, size in sizes.items() if size > share + 100):
         artifact = draft.artifact(result.block, result.facts)
         text = _first_page(readable(result.block.text), share, f"{draft.tool}(ref={artifact.ref})")
+        text = with_reminders(text, result.block)
         renderings[result.block.id] = Rendering(Action.REDUCE, "page_oversized", text, artifact.ref)
         decisions.append(
             Decision(

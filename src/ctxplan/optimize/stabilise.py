@@ -18,11 +18,17 @@ from ctxplan.plan.system_text import movable_lines, shape
 NOTE_HEADER = "[Current values from the system prompt]"
 
 _LEAD = r"[\s\-*<\[#]*(?:x-)?(?:the |your )?(?:current |today's |local |primary |utc )*"
-_TIME = r"\d{1,2}:\d\d|\b\d{10}"
+_CLOCK = r"(?:\d{1,2}:\d\d(?::\d\d(?:\.\d+)?(?: ?[+-]\d\d:?\d\d)?)?|\d{10,13}(?:\.\d+)?)"
+_CALENDAR = (
+    r"(?:[\s,./()-]|\d{1,4}(?:st|nd|rd|th)?(?![\d:])|at\b|T|[ap]m\b|(?-i:[A-Z]{1,5}\b|[A-Z]\w+/\w+)"
+    r"|(?:mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*)*+"
+)
+# A label and one moment, with no other words: opening hours and deadlines are instructions, and must stay.
 _PER_CALL = re.compile(
-    rf"{_LEAD}(?:(?:date|time|now|it is|today|generated)[\w &/()-]{{0,24}}(?:[:=>]| is | at | ).{{0,48}}(?:{_TIME})"
-    rf"|(?:(?:request|trace|span|call|turn|message|correlation)[ _-]?id|nonce)\W{{1,6}}[\w-]{{6,}}\W*$"
-    rf"|\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d[\d:.+Z-]*\W*$)",
+    rf"{_LEAD}(?:(?:(?:date|time|now|it is|today|generated)[\w &/()-]{{0,24}}?(?:[:=>]| is | at | ))"
+    rf"{_CALENDAR}{_CLOCK}{_CALENDAR}(?:</\w+>)?"
+    rf"|(?:(?:request|trace|span|call|turn|message|correlation)[ _-]?id|nonce)\W{{1,6}}[\w-]{{6,}}"
+    rf"|\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d[\d:.+Z-]*)\W*$",
     re.IGNORECASE,
 )
 _PER_CONVERSATION = re.compile(
@@ -58,7 +64,9 @@ def move_volatile_lines(draft: Draft) -> Change | Skip:
     if draft.thinking and _system_ids(draft.rendered) <= set(draft.snapshot.layout.head):
         return Skip("signed thinking is bound to the system text as it is")
     lines = [line for block in system for line in _unfenced(block)]
-    numbered = _numbered(lines)
+    counts = Counter(map(shape, lines))
+    lines = [line for line in lines if counts[shape(line)] == 1]  # one of several alike takes its sense from its place
+    numbered = {shape(line): digest(line) for line in lines if re.search(r"\d", line)}
     found = _recognise(lines, draft) | _learn(numbered, draft.layout)
     new = {key: to_note for key, to_note in found.items() if draft.layout.moved.get(key) not in (to_note, True)}
     layout = replace(draft.layout, system_lines=draft.layout.system_lines | numbered, moved=draft.layout.moved | new)
@@ -77,11 +85,6 @@ def _unfenced(block: Block) -> Iterator[str]:
         fenced ^= line.lstrip().startswith("```")
         if not fenced:
             yield line
-
-
-def _numbered(lines: list[str]) -> dict[str, str]:
-    counts = Counter(map(shape, lines))
-    return {shape(line): digest(line) for line in lines if counts[shape(line)] == 1 and re.search(r"\d", line)}
 
 
 def _recognise(lines: list[str], draft: Draft) -> dict[str, bool]:
