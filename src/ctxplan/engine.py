@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from ctxplan.bind import Bound, bind
-from ctxplan.bind.lineage import open_round, with_hidden_rounds
+from ctxplan.bind.lineage import open_round, with_hidden_rounds, without_namesakes
 from ctxplan.bind.policy import restrict
 from ctxplan.core.blocks import Block, digest
 from ctxplan.core.catalog import make_catalog
@@ -72,11 +72,11 @@ class Engine:
 
     def decide(self, job: Job, hidden: tuple[Block, ...] = ()) -> Attempt:
         """Plan, Bind and Optimize, and the bytes that follow from them. Nothing is stored."""
-        snapshot = job.snapshot
         with job.phase("plan"):
-            history = with_hidden_rounds(job.request.history, snapshot.layout.splices, job.dialect) + hidden
+            history = with_hidden_rounds(job.request.history, job.snapshot.layout.splices, job.dialect) + hidden
             opening = job.request.extras.opening + open_round(job.kept, job.dialect)
             catalog = make_catalog(job.request, opening + history)
+            snapshot = without_namesakes(job.snapshot, catalog)
             in_force = render(catalog, snapshot.layout)
             plan = make_plan(catalog, in_force, snapshot)
         with job.phase("bind"):

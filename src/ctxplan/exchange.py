@@ -75,6 +75,11 @@ class Exchange:
         """Whether the client has been given part of a stream, so that an error must come as an event."""
         return self._relay is not None and self._relay.begun
 
+    @property
+    def complete(self) -> bool:
+        """Whether the upstream's stream has had its last event, so that it no longer matters how it closes."""
+        return self._relay is not None and self._relay.is_complete()
+
     def catch_up(self) -> None:
         """If the exchange is `behind`, write what could wait until the request had left. That sets `call_id`."""
         with self._writing:

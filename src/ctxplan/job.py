@@ -99,7 +99,7 @@ def _look_up(
         store.secret,
         lineage.layout,
         previous,
-        store.statistics(_subject(settings, dialect, request)),
+        store.statistics(_subject(settings, dialect, request)).at(now),
         previous.ceiling if previous and previous.model == request.model else 0,
         purged=purged,
     )

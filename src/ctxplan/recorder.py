@@ -3,8 +3,7 @@
 import logging
 import re
 import time
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from urllib.parse import urlsplit
 
 from msgspec import Struct
@@ -30,7 +29,7 @@ from ctxplan.feedback.record import (
     with_accounts,
 )
 from ctxplan.feedback.shadow import both_sides, real_miss, would_use
-from ctxplan.feedback.statistics import learn
+from ctxplan.feedback.statistics import learn, learn_from_errors
 from ctxplan.feedback.tally import make_tally
 from ctxplan.feedback.window import window_change
 from ctxplan.job import Job
@@ -96,8 +95,8 @@ def _shadowed(job: Job, real: Attempt) -> tuple[Progress, Trace]:
         usage = would_use(tried, real.usage, real.estimate, miss)
         tried, cost = tried.answered(200, usage, 0), profile.cost(usage) if profile.priced else None
         trace = replace(trace, untouched_cost=trace.cost, shadow_cost=cost, shadow_prompt=usage.prompt)
-    sides = (progress_after(job.start, job.request, [attempt]) for attempt in (tried, real))
-    return both_sides(next(sides), next(sides), real.draft.layout), trace
+    would_be, really = (progress_after(job.start, job.request, [attempt]) for attempt in (tried, real))
+    return both_sides(would_be, really, real.draft.layout), trace
 
 
 def _labelled(trace: Trace, job: Job) -> Trace:
@@ -127,15 +126,15 @@ def _ledger(job: Job, call: Call, sent: Sequence[Attempt]) -> list[LedgerRow]:
     return rows + [replace(row, run_id=call.run_id, step=job.start.step) for row in job.request.extras.bills]
 
 
-def _lesson(job: Job, call: Call) -> partial[Statistics]:
+def _lesson(job: Job, call: Call) -> Callable[[Statistics], Statistics]:
     before = job.attempts[0].draft.snapshot
     growth = max(0, call.progress.tool_tokens - before.previous.tool_tokens) if before.previous else 0
     # Usage that counts history we cannot see says nothing of our estimate.
     calls: list[ModelCall] = [
         replace(each, estimate=0) if job.request.remote else each for each in call.trace.model_calls
     ]
-    taught = replace(before, statistics=job.snapshot.statistics)
-    return partial(learn, snapshot=taught, calls=calls, schema_growth=growth)
+    succeeded = any(each.status == 200 and not each.error for each in calls)
+    return lambda seen: learn(learn_from_errors(seen, before, job.snapshot, succeeded), before, calls, growth)
 
 
 def _tally(call: Call, sent: Sequence[Attempt], shadow: Attempt | None) -> Tally | None:

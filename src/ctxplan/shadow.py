@@ -33,6 +33,10 @@ class Shadow:
     def streaming(self) -> bool:
         return any(self._chunks)
 
+    @property
+    def complete(self) -> bool:
+        return self._replayed().is_complete()
+
     def catch_up(self) -> None:
         """All is written after the reply."""
 

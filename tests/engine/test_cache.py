@@ -5,8 +5,10 @@ import json
 
 import pytest
 
+from ctxplan.core.snapshot import Statistics
 from ctxplan.core.trace import Cause
-from support.agent import SYSTEM
+from ctxplan.testing import Failure
+from support.agent import SYSTEM, RefusedError
 from support.more_protocols import RESPONSES
 from support.protocols import MESSAGES
 from support.script import bash, reading, restore, source
@@ -197,3 +199,22 @@ def test_pauses_and_restores_are_counted_for_later_plans(rig):
     progress = rig.store.call().progress
     assert (progress.pauses, progress.restores) == (2, 1)
     assert json.loads(rig.sql("SELECT seen FROM statistics")[0][0])["pause_rate"] > 0
+
+
+def test_a_clients_own_bad_marker_teaches_nothing(rig):
+    rig.script(*[Failure(400, "cache_control.type: Input should be 'ephemeral'")] * 2, "Done.")
+    with pytest.raises(RefusedError):
+        rig.agent(MESSAGES).ask()
+    rig.agent(MESSAGES).ask("Another task.")
+    assert markers(rig.emulator.calls[-1].body)
+
+
+def test_what_errors_taught_lapses_after_a_day(rig):
+    rig.script(Failure(400, "cache_control is not supported"), "Done.", "Done.", "Done.")
+    marked = []
+    for hours in (0, 23, 2):
+        rig.clock.advance(3600 * hours)
+        rig.agent(MESSAGES).ask(f"After {hours} hours.")
+        marked.append(bool(markers(rig.emulator.calls[-1].body)))
+    assert marked == [False, False, True]
+    assert Statistics(window=9000, taught=1).at(90_000).window == 0

@@ -7,6 +7,7 @@ from ctxplan.execute.answers import LIMIT_REACHED
 from ctxplan.store import Store
 from ctxplan.testing import Failure, ToolCall, Turn
 from support.agent import RefusedError
+from support.protocols import CHAT
 from support.script import RESTORE, bash, log, needle, refs, restore, source
 
 
@@ -168,3 +169,14 @@ def test_a_calls_arguments_are_kept_whole_or_leave_with_their_round(rig, protoco
     agent.ask()
     seen = {json.loads(call.text)["command"] for prompt in agent.prompts for call in prompt.of("call")}
     assert seen == set(commands) and len(agent.prompts[-1].of("call")) < len(commands)
+
+
+def test_a_search_with_an_empty_ref_covers_all_that_a_text_agent_has_lost(rig):
+    rig.expect_moved_prefix("the restore tool is declared late")
+    agent = rig.agent(CHAT, tools={}).say("Fix it.")
+    for name in ("api", "db", "web"):
+        agent.history += [{"role": "assistant", "content": f"```bash\nrun {name}\n```"}]
+        agent.say(f"<output>\n{log(name)}</output>")
+    rig.script(Turn(calls=[ToolCall(RESTORE, {"ref": "", "query": "777777"})]), "Done.")
+    agent.step()
+    assert all(needle(name) in agent.prompts[-1].of("result")[-1].text for name in ("api", "db", "web"))

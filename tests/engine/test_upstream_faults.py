@@ -4,7 +4,9 @@ import json
 import threading
 from dataclasses import replace
 
+import aiohttp
 import pytest
+from aiohttp.client_proto import ResponseHandler
 
 from ctxplan.testing import Failure, Turn
 from support.script import RESTORE, bash, log, restore
@@ -89,3 +91,19 @@ def test_a_client_that_leaves_is_recorded(rig, some_protocol, hidden, hold, reco
     assert recorded.acquire(timeout=30) and recorded.acquire(timeout=30)
     hold.set()
     check(rig, agent, hidden, "the client left")
+
+
+@pytest.mark.parametrize("mode", ["balanced", "shadow"])
+def test_a_connection_that_breaks_after_the_last_event_costs_nothing(rig, protocol, mode, monkeypatch):
+    async def breaking(content):
+        while chunk := await content.readany():
+            yield chunk
+        if isinstance(content._protocol, ResponseHandler):
+            raise aiohttp.ClientPayloadError
+
+    rig.configure(mode=mode)
+    rig.script("Done.")
+    rig.serve()
+    monkeypatch.setattr(aiohttp.StreamReader, "iter_any", breaking)
+    assert rig.agent(protocol, stream=True).ask().text == "Done."
+    assert rig.store.call().trace.faults == ()

@@ -111,7 +111,7 @@ def _examine_result(round: Round, result: Block, rules: Protect) -> ResultFacts:
         quotable=lines(text),
         files=files(command),
         writes=bool(_WRITING_TOOL.search(tool) or _WRITING_COMMAND.search(command, 0, 400)),
-        protected=protection(result, tool, values, rules),
+        protected="a program reads it" if round.serves_program else protection(result, tool, values, rules),
         restored=tool.endswith(RESTORE_TOOL),
     )
 

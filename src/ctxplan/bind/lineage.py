@@ -6,11 +6,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxplan.core.blocks import MODEL_ROLES, Block, Role
-from ctxplan.core.catalog import reply_end
-from ctxplan.core.identity import newest_reply, prefix_keys, reply_key, thinking_key
+from ctxplan.core.catalog import Catalog, reply_end
+from ctxplan.core.identity import newest_reply, prefix_keys, reply_key, splice_key, thinking_key
 from ctxplan.core.layout import Layout, Splice
 from ctxplan.core.request import Kept, Request
-from ctxplan.core.snapshot import Progress
+from ctxplan.core.snapshot import Progress, Snapshot
 from ctxplan.dialects.base import Dialect
 from ctxplan.store import Predecessor, Store, Stored
 
@@ -58,7 +58,7 @@ def find_lineage(store: Store, space: str, history: Sequence[Block], exact: bool
     reply = history[after : reply_end(history, after)]
     if not (found.splice and reply and found.reply == reply_key(space, history, reply)):
         return Lineage(key, parent, parent.layout, found.progress)
-    splices = parent.layout.splices | {_first_visible(reply): found.splice}
+    splices = parent.layout.splices | {splice_key(reply): found.splice}
     return Lineage(key, parent, replace(parent.layout, splices=splices), found.progress)
 
 
@@ -78,8 +78,21 @@ def _predecessor(
     )
 
 
-def _first_visible(reply: Sequence[Block]) -> str:
-    return next((block.id for block in reply if block.role is not Role.THINKING), reply[0].id)
+def without_namesakes(snapshot: Snapshot, catalog: Catalog) -> Snapshot:
+    """Once a client has trimmed its history, a new round can have the ids of an old one that was removed."""
+    layout, newest = snapshot.layout, catalog.rounds[-1:]
+    folds = {round.key: layout.folds[round.key] for round in newest if round.key in layout.folds}
+    results = (block.id for round in newest for block in round.results)
+    edits = {id: edit for id in results if (edit := layout.renderings.get(id)) and edit.action.is_removal}
+    stale = {key for key, edit in (folds | edits).items() if edit.ref and edit.ref not in snapshot.purged}
+    if not stale:
+        return snapshot
+    tables = {name: _without(getattr(layout, name), stale) for name in ("folds", "renderings")}
+    return replace(snapshot, layout=replace(layout, **tables))
+
+
+def _without(table: Mapping[str, object], keys: set[str]) -> dict[str, object]:
+    return {key: value for key, value in table.items() if key not in keys}
 
 
 def with_hidden_rounds(
@@ -93,7 +106,7 @@ def with_hidden_rounds(
     while at < len(history):
         end = max(reply_end(history, at), at + 1)
         run = history[at:end]
-        splice = splices.get(_first_visible(run)) if run[0].role in MODEL_ROLES else None
+        splice = splices.get(splice_key(run)) if run[0].role in MODEL_ROLES else None
         spliced += _in_place_of(run, dialect.read_items(splice.items, splice.salt)) if splice else run
         at = end
     return tuple(spliced)

@@ -55,11 +55,13 @@ class Block(Struct, frozen=True, gc=False):
     """`text` is no longer what `wire` says."""
     ours: bool = False
     """The client did not send it."""
+    more_markers: int = 0
+    """How many markers the client has set inside it, besides `marker`."""
 
     def with_text(self, text: str) -> "Block":
         id = digest(self.id, text)
         tokens = size(id, text) + (CALL_FRAMING if self.call_id else FRAMING)
-        return replace(self, id=id, text=text, tokens=tokens, attachments=(), edited=True)
+        return replace(self, id=id, text=text, tokens=tokens, attachments=(), edited=True, more_markers=0)
 
     def with_marker(self, lifetime: int) -> "Block":
         return self if lifetime == self.marker else replace(self, marker=lifetime)

@@ -34,6 +34,11 @@ class Round(Struct, frozen=True, gc=False):
     """How many times the user had spoken before it."""
 
     @property
+    def serves_program(self) -> bool:
+        """Whether its results go to code that the provider is running, which takes nothing but them, as they are."""
+        return any(block.role is Role.CALL and block.opaque for block in self.action)
+
+    @property
     def whole(self) -> bool:
         """Whether it can leave without breaking a pair, or taking along something that we do not understand."""
         calls = {block.call_id for block in self.action if block.role is Role.CALL}
@@ -52,6 +57,10 @@ class Catalog(Struct, frozen=True):
     @property
     def tools(self) -> list[Block]:
         return [block for block in self.request.head if block.role is Role.TOOL]
+
+    @property
+    def program_waits(self) -> bool:
+        return bool(self.rounds) and self.rounds[-1].serves_program
 
     @property
     def client_restores(self) -> str:

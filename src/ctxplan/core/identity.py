@@ -1,7 +1,9 @@
 """How a request is recognised: by its history, as git recognises commits, and never by a session id."""
 
 import hashlib
+import json
 from collections.abc import Sequence
+from itertools import takewhile
 
 from ctxplan.core.blocks import MODEL_ROLES, Block, Role, digest
 
@@ -35,13 +37,31 @@ def _ends_reply(history: Sequence[Block], at: int) -> bool:
 
 
 def reply_key(space: str, history: Sequence[Block], reply: Sequence[Block]) -> str:
-    """Names a reply by its call ids, which no client changes. Failing those, by its text and its conversation."""
-    calls = [block.call_id for block in reply if block.role is Role.CALL]
-    if calls and min(map(len, calls)) >= _UNIQUE_ID:
-        return digest(space, *calls)
-    opening = next((block.id for block in history if block.role is Role.USER), "")
+    """Names a reply by its call ids, which no client changes. Failing those, by what it says and its conversation."""
+    if ids := _unique_ids(reply):
+        return digest(space, *ids)
+    opening = takewhile(lambda block: block.role not in MODEL_ROLES, history)
     words = "".join(block.text for block in reply if block.role is Role.ASSISTANT).split()
-    return digest(space, opening, "".join(words), *(block.name for block in reply if block.role is Role.CALL))
+    calls = [block.name + _canonical(block.text) for block in reply if block.role is Role.CALL]
+    return digest(space, *(block.id for block in opening if block.role is Role.USER), "".join(words), *calls)
+
+
+def splice_key(reply: Sequence[Block]) -> str:
+    """Names a reply within its history. What is left of one that the client has pruned goes by another name."""
+    return digest(*_unique_ids(reply) or [block.id for block in reply if block.role is not Role.THINKING])
+
+
+def _unique_ids(reply: Sequence[Block]) -> list[str]:
+    ids = [block.call_id for block in reply if block.role is Role.CALL]
+    return ids if all(len(id) >= _UNIQUE_ID for id in ids) else []
+
+
+def _canonical(arguments: str) -> str:
+    """Clients parse arguments, and write them back in their own way."""
+    try:
+        return json.dumps(json.loads(arguments or "{}", parse_int=float), sort_keys=True)
+    except (ValueError, RecursionError):
+        return arguments
 
 
 def thinking_key(space: str, reply: Sequence[Block]) -> str | None:

@@ -65,7 +65,7 @@ class Layout(Struct, frozen=True, omit_defaults=True):
     notes: dict[str, str] = {}
     """Text that stays after a block, by that block's id."""
     splices: dict[str, Splice] = {}
-    """By the id of the merged reply's first block."""
+    """By the merged reply's `splice_key`."""
     system_lines: dict[str, str] = {}
     """The hash of each system line that holds a number, by its shape."""
     moved: dict[str, bool] = {}
@@ -100,6 +100,8 @@ class Delta(Struct, frozen=True, array_like=True):
     head_kept: int
     history_kept: int
     added: Layout
+    dropped: tuple[str, ...] = ()
+    """The keys of folds and renderings that no longer hold."""
 
 
 _TABLES = ("renderings", "folds", "notes", "splices", "system_lines", "moved")
@@ -108,11 +110,17 @@ _TABLES = ("renderings", "folds", "notes", "splices", "system_lines", "moved")
 def delta(parent: Layout, child: Layout) -> Delta:
     head, history = shared_length(parent.head, child.head), shared_length(parent.history, child.history)
     tables = {name: _added(getattr(parent, name), getattr(child, name)) for name in _TABLES}
-    return Delta(head, history, replace(child, head=child.head[head:], history=child.history[history:], **tables))
+    added = replace(child, head=child.head[head:], history=child.history[history:], **tables)
+    dropped = _dropped(parent.folds, child.folds) + _dropped(parent.renderings, child.renderings)
+    return Delta(head, history, added, tuple(dropped))
 
 
 def _added(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     return {} if old is new else {key: value for key, value in new.items() if old.get(key) != value}
+
+
+def _dropped(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    return [] if old is new else sorted(old.keys() - new.keys())
 
 
 def rebuild(deltas: Iterable[Delta]) -> Layout:
@@ -124,6 +132,9 @@ def rebuild(deltas: Iterable[Delta]) -> Layout:
     for step in deltas:
         newest = step.added
         head[step.head_kept :], history[step.history_kept :] = newest.head, newest.history
+        for key in step.dropped:
+            tables["folds"].pop(key, None)
+            tables["renderings"].pop(key, None)
         for name, table in tables.items():
             table.update(getattr(newest, name))
     return replace(newest, head=tuple(head), history=tuple(history), **tables)

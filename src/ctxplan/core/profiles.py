@@ -53,4 +53,5 @@ class Profile(Struct, frozen=True, forbid_unknown_fields=True):
             + usage.written_long * self.long_write_price
         )
         output = usage.output * self.output_price
-        return (prompt * self.step_input + output * self.step_output if stepped else prompt + output) / 1e6
+        own = prompt * self.step_input + output * self.step_output if stepped else prompt + output
+        return own / 1e6 + sum(map(self.cost, usage.compactions))

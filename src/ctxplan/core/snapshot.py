@@ -1,6 +1,7 @@
 """All that Plan and Optimize may know, loaded before they run."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxplan.core.layout import Layout, Marker
 from ctxplan.core.profiles import Profile
@@ -8,6 +9,7 @@ from ctxplan.core.request import Feature
 from ctxplan.core.settings import Settings
 
 _OWN_CALLS = 30  # after which a conversation's own pauses count as much as the statistics
+_LESSON_LASTS = 86_400  # seconds
 
 
 class Statistics(Struct, frozen=True, omit_defaults=True):
@@ -20,8 +22,15 @@ class Statistics(Struct, frozen=True, omit_defaults=True):
     window: int = 0
     """As an overflow error stated it."""
     refused: frozenset[Feature] = frozenset()
+    taught: float = 0.0
+    """When an error last added to `window` or `refused`."""
     pause_rate: float = 0.0
     """The share of recent calls that followed a pause which only the long lifetime outlasts."""
+
+    def at(self, now: float) -> "Statistics":
+        """Upstreams change, and asking again costs only one rejected request."""
+        lapsed = self.taught and now - self.taught > _LESSON_LASTS
+        return replace(self, window=0, refused=frozenset(), taught=0.0) if lapsed else self
 
 
 class Progress(Struct, frozen=True, omit_defaults=True):

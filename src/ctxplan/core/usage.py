@@ -13,6 +13,8 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     output: int = 0
     """All output, thinking included."""
     thinking: int = 0
+    compactions: tuple["Usage", ...] = ()
+    """Summaries that the provider wrote during the call, and bills on top."""
 
     @property
     def fresh(self) -> int:

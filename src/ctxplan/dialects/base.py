@@ -22,6 +22,9 @@ class Splicer(Protocol):
     def feed(self, event: Event) -> bytes:
         """What the client gets for this event. Only the events that end a stream are held back."""
 
+    def is_complete(self) -> bool:
+        """Whether the model call under way has had its last event."""
+
     def end_round(self) -> Json | None:
         """The model call that has just ended, as an unstreamed body, or None if its stream broke off or failed."""
 

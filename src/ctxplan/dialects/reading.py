@@ -36,20 +36,26 @@ class BlockList:
         name: str = "",
         error: bool = False,
         marker: int = 0,
+        markers: Sequence[int] = (),
         opaque: bool = False,
         attachments: tuple[Json, ...] = (),
         rest: str = "",
         rest_tokens: int | None = None,
     ) -> None:
-        """`rest` is content besides `text`. It is counted as text unless `rest_tokens` says otherwise."""
+        """`rest` is content besides `text`. It is counted as text unless `rest_tokens` says otherwise.
+
+        `markers` has the lifetime, or 0, at each place in the block that can take one.
+        """
         id = digest(self._salt, role, call_id, name, text, rest)
         tokens = size(id, text + rest) if rest_tokens is None else size(id, text) + rest_tokens
         tokens += CALL_FRAMING if call_id else FRAMING
         self._seen[id] = repeats = self._seen.get(id, -1) + 1
         id = f"{id}.{repeats}" if repeats else id
-        ours = bool(self._salt)
+        ours, more = bool(self._salt), max(0, len(markers) - markers.count(0) - 1)
         self.blocks.append(
-            Block(id, role, text, tokens, wire, item, call_id, name, error, marker, opaque, attachments, False, ours)
+            Block(
+                id, role, text, tokens, wire, item, call_id, name, error, marker, opaque, attachments, False, ours, more
+            )
         )
 
     def truncate(self, length: int) -> None:
@@ -88,6 +94,11 @@ def read_history(items: Sequence[Json], read_item: Callable[[BlockList, Json], N
     if (weight := 1000 + max(length, 4 * total(blocks))) < _MOST_KEPT:  # `length` is the body's, perhaps compressed
         _readings.put(key, reading, weight)
     return blocks
+
+
+def is_by_program(call: Json) -> bool:
+    """Whether code that the provider is running made the call, and so reads its result."""
+    return (call.get("caller") or {}).get("type", "direct") != "direct"
 
 
 def to_text(value: Any) -> str:

@@ -15,14 +15,15 @@ def answer(call: Block, draft: Draft, shelf: Shelf) -> Answer:
     page_chars = max(500, min(draft.snapshot.settings.restore.page_chars, draft.plan.window // 4))
     try:
         wanted = parse(call.text)
-        wanted = replace(wanted, ref=_ref_of_call(wanted.ref, draft) or wanted.ref)
+        if wanted.ref:
+            wanted = replace(wanted, ref=_ref_of_call(wanted.ref, draft) or wanted.ref)
         page = restore(wanted, shelf, draft.layout.refs, page_chars)
     except RestoreError as error:
         return Answer(call, str(error), error=True)
     return Answer(call, str(page), attachments=page.attachments)
 
 
-def _ref_of_call(call_id: str | None, draft: Draft) -> str:
+def _ref_of_call(call_id: str, draft: Draft) -> str:
     """A result that the provider cleared shows no ref, so its call's id names it too."""
     renderings = draft.layout.renderings
     return next(

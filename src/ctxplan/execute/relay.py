@@ -77,6 +77,9 @@ class Relay:
     def usage(self) -> Usage | None:
         return _or(None, self._splicer.usage)
 
+    def is_complete(self) -> bool:
+        return self._splicer.is_complete()
+
     def end_round(self) -> Ending:
         data = self._forward([ready for event in self._reader.flush() for ready in self._release(event)])
         held, error, usage = self._opening, self._error, self.usage()

@@ -102,6 +102,7 @@ def with_accounts(trace: Trace, request: Request, attempts: Sequence[Attempt], p
     else:
         ours = replace(first, output=last.output)
         untouched = untouched_usage(request, snapshot, progress.untouched, ours, trace.miss)
+        untouched = replace(untouched, compactions=first.compactions)
     prefill = sum(attempt.usage.prompt - attempt.usage.read for attempt in kept if attempt.usage)
     cost = snapshot.profile.cost(untouched) if snapshot.profile.priced else None
     return replace(trace, untouched_cost=cost, prefill_saved=untouched.prompt - untouched.read - prefill)

@@ -14,10 +14,7 @@ _PAUSE_WEIGHT = 0.01
 
 
 def learn(seen: Statistics, snapshot: Snapshot, calls: Sequence[ModelCall], schema_growth: int) -> Statistics:
-    """`snapshot` holds what this call's errors have taught. A failed call adds no sample."""
-    seen = replace(
-        seen, window=snapshot.statistics.window or seen.window, refused=seen.refused | snapshot.statistics.refused
-    )
+    """A failed call adds no sample."""
     for call in calls:
         if call.usage is None or call.error:
             continue
@@ -36,6 +33,15 @@ def learn(seen: Statistics, snapshot: Snapshot, calls: Sequence[ModelCall], sche
         if snapshot.previous
         else seen
     )
+
+
+def learn_from_errors(seen: Statistics, before: Snapshot, after: Snapshot, succeeded: bool) -> Statistics:
+    """A feature was the cause of an error only if the request then succeeded without it."""
+    seen, old, new = seen.at(before.now), before.statistics, after.statistics
+    refused = new.refused - old.refused if succeeded else frozenset()
+    if refused:
+        seen = replace(seen, refused=seen.refused | refused, taught=before.now)
+    return seen if new.window == old.window else replace(seen, window=new.window, taught=before.now)
 
 
 def paused(snapshot: Snapshot) -> bool:

@@ -135,7 +135,9 @@ def _prices(profile: Profile, usage: Usage) -> tuple[float, float]:
     if not (profile.priced and usage.prompt):
         return 0.0, 0.0
     cached, rest = profile.cost(Usage(usage.prompt, read=usage.prompt)) / usage.prompt, usage.prompt - usage.read
-    return cached, (profile.cost(replace(usage, output=0)) - cached * usage.read) / rest if rest else cached
+    return cached, (
+        profile.cost(replace(usage, output=0, compactions=())) - cached * usage.read
+    ) / rest if rest else cached
 
 
 def _with_tools(tally: Tally, draft: Draft, usage: Usage) -> Tally:

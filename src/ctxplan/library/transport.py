@@ -110,6 +110,15 @@ def _why(error: BaseException) -> str:
     return _LEFT
 
 
+@contextmanager
+def _until_complete(exchange: Open) -> Iterator[None]:
+    try:
+        yield
+    except Exception:  # how the connection ends after the last event is no matter
+        if not exchange.complete:
+            raise
+
+
 def _abandon(exchange: Open) -> None:
     """The garbage collector may close a stream in a thread that is writing to the store, and would wait for itself."""
     if not (exchange.done or sys.is_finalizing()):
@@ -144,8 +153,9 @@ class Transport(_Carrier):
             while not exchange.done:
                 with closing(self._send(self._outgoing(request, exchange.outgoing))) as answer:
                     if _is_stream(answer):
-                        for chunk in answer.iter_bytes():
-                            yield answer, exchange.feed(chunk)
+                        with _until_complete(exchange):
+                            for chunk in answer.iter_bytes():
+                                yield answer, exchange.feed(chunk)
                         data = exchange.end_stream()
                     else:
                         data = exchange.receive(answer.status_code, answer.read())
@@ -191,8 +201,9 @@ class AsyncTransport(_Carrier):
             while not exchange.done:
                 async with aclosing(await self._send(self._outgoing(request, exchange.outgoing))) as answer:
                     if _is_stream(answer):
-                        async for chunk in answer.aiter_bytes():
-                            yield answer, exchange.feed(chunk)
+                        with _until_complete(exchange):
+                            async for chunk in answer.aiter_bytes():
+                                yield answer, exchange.feed(chunk)
                         data = await _whole(exchange.end_stream)
                     else:
                         data = await _whole(exchange.receive, answer.status_code, await answer.aread())

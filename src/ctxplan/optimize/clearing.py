@@ -30,6 +30,8 @@ def clear_on_server(draft: Draft) -> Change | Skip:
         return Skip("the model could not restore")
     if not draft.allows(Feature.CLEARING) or draft.catalog.request.remote:
         return Skip("the provider's clearing is not ours to use here")
+    if draft.catalog.program_waits:
+        return Skip("a program is waiting for its results, so no note could give the refs")
     if why := why_no_review(draft):
         return Skip(why)
     costs = costs_of(draft)

@@ -46,10 +46,10 @@ def place_markers(draft: Draft) -> Change | Skip:
     if not (profile.uses_markers and draft.allows(Feature.MARKERS)):
         return Skip("this upstream caches without markers")
     markers = client_markers(draft)
-    theirs = len(markers)
+    theirs, most = len(markers), MOST[profile.cache] - sum([block.more_markers for block in draft.rendered.blocks])
     for place in _wanted(draft):
         large = draft.rendered.ends[place] * draft.plan.token_scale >= 0.8 * profile.min_cached
-        if place and large and place not in markers and len(markers) < MOST[profile.cache]:
+        if place and large and place not in markers and len(markers) < most:
             # Longer lifetimes must come first.
             markers[place] = max([profile.lifetime, *(lifetime for end, lifetime in markers.items() if end > place)])
     if len(markers) == theirs:

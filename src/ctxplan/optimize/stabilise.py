@@ -125,6 +125,8 @@ def append_note(draft: Draft) -> Change | Skip:
         return Skip("no system line varies")
     if not note_stays(draft):
         return Skip("the note follows the last cache marker, and is not kept")
+    if draft.catalog.program_waits:
+        return Skip("a program is waiting for its results, which must come alone")
     text = note_text(draft.rendered)
     notes = [block.text for block in draft.rendered.history if block.ours and NOTE_HEADER in block.text]
     if notes and notes[-1].endswith(text):
@@ -136,6 +138,8 @@ def append_note(draft: Draft) -> Change | Skip:
 
 def with_note(draft: Draft, layout: Layout, text: str) -> Layout:
     """The layout with `text` for good after the newest of the user's blocks."""
+    if draft.catalog.program_waits:
+        return layout
     newest = next((b.id for b in reversed(draft.catalog.history) if b.role in (Role.USER, Role.RESULT)), "")
     earlier = [layout.notes[newest]] if newest in layout.notes else []
     return replace(layout, notes=layout.notes | {newest: "\n".join([*earlier, text])})

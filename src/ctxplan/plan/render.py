@@ -47,9 +47,14 @@ class Rendered:
 
     @cached_property
     def note_at(self) -> int:
-        """After the newest of the user's blocks, so before a final system message or a prefill."""
-        places = range(len(self.blocks), len(self.head), -1)
-        return next((at for at in places if self.blocks[at - 1].role in (Role.USER, Role.RESULT)), len(self.blocks))
+        """After the newest of the user's blocks, so before a final system message, a prefill or a program's calls."""
+        found = 0
+        for at in range(len(self.blocks), len(self.head), -1):
+            block = self.blocks[at - 1]
+            if block.role is Role.USER or (found and block.role is Role.CALL and not block.opaque):
+                return found or at
+            found = 0 if block.role is Role.CALL else found or (at if block.role is Role.RESULT else 0)
+        return found or len(self.blocks)
 
 
 def render(catalog: Catalog, layout: Layout) -> Rendered:

@@ -111,8 +111,12 @@ class Carrier:
         stream: web.StreamResponse,
         exchange: Exchange | Shadow,
     ) -> None:
-        async for chunk in answer.content.iter_any():
-            await _write(request, stream, exchange.feed(chunk))
+        try:
+            async for chunk in answer.content.iter_any():
+                await _write(request, stream, exchange.feed(chunk))
+        except (aiohttp.ClientError, TimeoutError):
+            if not exchange.complete:
+                raise
         await _write(request, stream, await self.run(exchange.end_stream))
 
     async def _failed(

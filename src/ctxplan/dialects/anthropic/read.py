@@ -8,6 +8,7 @@ from ctxplan.core.images import document_tokens, image_tokens
 from ctxplan.core.request import Feature, Message, Request
 from ctxplan.dialects.reading import (
     BlockList,
+    is_by_program,
     lifetime,
     messages_of,
     options_hash,
@@ -89,7 +90,16 @@ def _read_part(blocks: BlockList, role: Role, part: Json, item: Json | None) -> 
         _read_result(blocks, part, item)
     elif kind == "tool_use":
         arguments = to_text(part["input"])
-        blocks.add(Role.CALL, arguments, part, item, call_id=part["id"], name=part["name"], marker=lifetime(part))
+        blocks.add(
+            Role.CALL,
+            arguments,
+            part,
+            item,
+            call_id=part["id"],
+            name=part["name"],
+            marker=lifetime(part),
+            opaque=is_by_program(part),
+        )
     elif kind == "text":
         blocks.add(role, part["text"], part, item, marker=lifetime(part))
     elif kind in THINKING:
@@ -102,10 +112,10 @@ def _read_part(blocks: BlockList, role: Role, part: Json, item: Json | None) -> 
 
 
 def _read_result(blocks: BlockList, part: Json, item: Json | None) -> None:
-    content, marker = part.get("content") or "", lifetime(part)
+    content, markers = part.get("content") or "", [lifetime(part)]
     others: tuple[Json, ...] = ()
     if not isinstance(content, str):
-        marker = max(marker, *map(lifetime, content))
+        markers += map(lifetime, content)
         others = tuple(unmarked(inner) for inner in content if inner["type"] != "text")
         content = "\n".join([inner["text"] for inner in content if inner["type"] == "text"])
     blocks.add(
@@ -115,7 +125,8 @@ def _read_result(blocks: BlockList, part: Json, item: Json | None) -> None:
         item,
         call_id=part["tool_use_id"],
         error=bool(part.get("is_error")),
-        marker=marker,
+        marker=max(markers),
+        markers=markers,
         opaque="status" in part or any(inner["type"] not in _MEDIA for inner in others),
         attachments=others,
         rest=to_text(others) if others else "",

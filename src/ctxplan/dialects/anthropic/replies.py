@@ -15,7 +15,7 @@ def reply(body: Json) -> Reply:
     stop, changes = body.get("stop_reason") or "", body.get("input_transformations") or []
     content = [part for part in body["content"] if part["type"] != "text" or part["text"].strip()]
     return Reply(
-        items=[{"role": "assistant", "content": content}],
+        items=[{"role": "assistant", "content": content}] if content else [],
         usage=read_usage(body.get("usage")),
         stop=stop,
         truncated=stop in _TRUNCATED,
@@ -34,7 +34,13 @@ def read_usage(usage: Json | None) -> Usage | None:
         written_long=count(usage, "cache_creation", "ephemeral_1h_input_tokens"),
         output=count(usage, "output_tokens"),
         thinking=count(usage, "output_tokens_details", "thinking_tokens"),
+        compactions=tuple(filter(None, map(read_usage, _compactions(usage)))),
     )
+
+
+def _compactions(usage: Json) -> list[Json]:
+    steps = usage["iterations"] if isinstance(usage.get("iterations"), list) else []
+    return [step for step in steps if isinstance(step, dict) and step.get("type") == "compaction"]
 
 
 def raise_usage(data: Json, tokens: int) -> Json:

@@ -93,6 +93,9 @@ class MessagesSplicer:
             self._round.places[index] = self._shown
             self._shown += 1
 
+    def is_complete(self) -> bool:
+        return any(event.data["type"] == "message_stop" for event in self._round.ending)
+
     def end_round(self) -> Json | None:
         ended, self._round = self._round, _Round()
         self._ending = ended.ending

@@ -6,7 +6,8 @@ from itertools import takewhile
 from ctxplan.core.blocks import Block, Json, Role
 from ctxplan.core.errors import UnsupportedRequestError
 from ctxplan.core.images import document_tokens, image_tokens
-from ctxplan.core.request import Feature, Message, Request
+from ctxplan.core.request import RESTORE_TOOL, Feature, Message, Request
+from ctxplan.core.tokens import estimate
 from ctxplan.dialects.breakpoints import bare, either_lifetime
 from ctxplan.dialects.reading import (
     BlockList,
@@ -27,6 +28,7 @@ _ROLES = {
     "tool": Role.RESULT,
 }
 REASONING = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+_MOST_TOOLS = 128
 
 
 def read(message: Message, body: Json) -> Request:
@@ -40,7 +42,7 @@ def read(message: Message, body: Json) -> Request:
         head=_read_tools(body.get("tools") or []) + read_items(opening),
         history=read_history(messages[len(opening) :], _read_item, len(message.body)),
         stream=bool(body.get("stream")),
-        can_call=body.get("tool_choice") in (None, "auto", "required"),
+        can_call=body.get("tool_choice") in (None, "auto", "required") and not _is_full(body),
         features=_features(body),
         options=options_hash(body, "parallel_tool_calls", "response_format", "reasoning_effort", "verbosity"),
         label=session_label(message.headers),
@@ -49,9 +51,15 @@ def read(message: Message, body: Json) -> Request:
 
 def _features(body: Json) -> frozenset[Feature]:
     silent = body.get("stream") and not (body.get("stream_options") or {}).get("include_usage")
-    return frozenset(
-        {Feature.TOOLS, Feature.MARKERS, Feature.LONG_LIFETIME, *([Feature.STREAM_USAGE] if silent else [])}
-    )
+    possible = {Feature.TOOLS: not _is_full(body), Feature.STREAM_USAGE: silent}
+    return frozenset({Feature.MARKERS, Feature.LONG_LIFETIME, *filter(possible.get, possible)})
+
+
+def _is_full(body: Json) -> bool:
+    """Whether the restore tool would be one too many. A client that sends more has an upstream with no such limit."""
+    tools = body.get("tools") or []
+    names = ((tool.get("function") or {}).get("name", "") for tool in tools)
+    return len(tools) == _MOST_TOOLS and not any(name.endswith(RESTORE_TOOL) for name in names)
 
 
 def _read_tools(tools: list[Json]) -> tuple[Block, ...]:
@@ -89,7 +97,8 @@ def _read_item(blocks: BlockList, item: Json) -> None:
         spec = call[call.get("type") or "function"]
         arguments = spec.get("arguments") or spec.get("input") or ""
         text = arguments if isinstance(arguments, str) else to_text(arguments)
-        blocks.add(Role.CALL, text, call, item, call_id=call["id"], name=spec["name"], marker=lifetime(call))
+        marker = lifetime(call) or (lifetime(item) if call is calls[-1] and not item.get("content") else 0)
+        blocks.add(Role.CALL, text, call, item, call_id=call["id"], name=spec["name"], marker=marker)
 
 
 def _read_content(blocks: BlockList, role: Role, item: Json) -> None:
@@ -107,10 +116,11 @@ def _read_content(blocks: BlockList, role: Role, item: Json) -> None:
         item,
         call_id=call_id,
         marker=marker_of(item),
+        markers=[lifetime(item), *map(either_lifetime, content)],
         # One block has one marker, so system text with a marker inside it is left as it is.
         opaque=bool(others) or (role is Role.SYSTEM and any(map(either_lifetime, content[:-1]))),
         rest=to_text(others) if others else "",
-        rest_tokens=sum(map(_media_tokens, others)),
+        rest_tokens=sum(map(_other_tokens, others)),
     )
 
 
@@ -121,7 +131,15 @@ def marker_of(item: Json) -> int:
     )
 
 
-def _media_tokens(part: Json) -> int:
+def as_parts(content: str | list[Json]) -> list[Json]:
+    return ([{"type": "text", "text": content}] if content else []) if isinstance(content, str) else content
+
+
+def _other_tokens(part: Json) -> int:
+    """Of a part that is not text. One that is long is a recording or a file, whose base64 says little."""
     if part["type"] == "image_url":
-        return image_tokens(part["image_url"]["url"], "openai")
-    return document_tokens((part.get("file") or {}).get("file_data"))
+        image = part["image_url"]
+        return image_tokens(image if isinstance(image, str) else image["url"], "openai")
+    if part["type"] == "file":
+        return document_tokens((part.get("file") or {}).get("file_data"))
+    return min(estimate(to_text(part)[:100_000]), document_tokens(None))

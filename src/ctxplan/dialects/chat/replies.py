@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from operator import add
+from typing import Any
 
 from ctxplan.core.blocks import Json
 from ctxplan.core.request import RESTORE_TOOL, Answer, Reply
 from ctxplan.core.usage import Usage
-from ctxplan.dialects.chat.read import REASONING
+from ctxplan.dialects.chat.read import REASONING, as_parts
 from ctxplan.dialects.counts import count
 
 _REPLAYED = ("tool_calls", "refusal", "extra_content", *REASONING)
@@ -18,7 +18,8 @@ def reply(body: Json) -> Reply:
     message, stop = choice["message"], choice.get("finish_reason") or ""
     item = {"role": "assistant", "content": message.get("content")}
     item |= {key: message[key] for key in _REPLAYED if message.get(key)}
-    return Reply([item], read_usage(body.get("usage")), stop, truncated=stop == "length")
+    items = [item] if item["content"] or len(item) > 2 else []
+    return Reply(items, read_usage(body.get("usage")), stop, truncated=stop == "length")
 
 
 def read_usage(usage: Json | None) -> Usage | None:
@@ -57,13 +58,18 @@ def merge(bodies: Sequence[Json], notice: str) -> Json:
     message = {key: value for key, value in messages[-1].items() if key != "tool_calls"}
     for key in ("content", *REASONING):
         if values := [each[key] for each in [*messages, {"content": notice}] if each.get(key)]:
-            message[key] = reduce(add, values)
+            message[key] = reduce(joined, values)
     if calls := [call for call in messages[-1].get("tool_calls") or [] if not is_restore(call)]:
         message["tool_calls"] = calls
     choice = bodies[-1]["choices"][0] | {"message": message}
     if choice.get("finish_reason") == "tool_calls" and not calls:
         choice["finish_reason"] = "stop"
     return bodies[-1] | {"choices": [choice]} | _merged_usage(bodies)
+
+
+def joined(first: Any, second: Any) -> Any:
+    """Some servers give content as text in one place, and as a list of parts in the next."""
+    return first + second if isinstance(first, str) == isinstance(second, str) else as_parts(first) + as_parts(second)
 
 
 def _merged_usage(bodies: Sequence[Json]) -> Json:

@@ -5,6 +5,7 @@ from typing import Any
 from ctxplan.core.blocks import Json
 from ctxplan.core.request import Feature, Prompt
 from ctxplan.core.usage import Usage
+from ctxplan.dialects.chat.read import as_parts
 from ctxplan.dialects.chat.replies import is_restore, merge, read_usage
 from ctxplan.dialects.sse import Event, frame
 
@@ -19,6 +20,9 @@ def _gather(whole: Json, delta: Json) -> None:
     """Add a delta to what has come so far: text is joined, and list entries with one index are one entry."""
     for key, value in delta.items():
         known = whole.get(key)
+        if isinstance(known, list | str) and {type(known), type(value)} == {list, str}:
+            whole[key] = known = as_parts(known)
+            value = as_parts(value)
         if isinstance(value, dict):
             _gather(whole.setdefault(key, {}), value)
         elif isinstance(value, list):
@@ -63,7 +67,7 @@ class ChatSplicer:
     def feed(self, event: Event) -> bytes:
         data = event.data
         self._usage = data.get("usage") or self._usage
-        if "error" in data:
+        if data.get("error"):
             return event.raw
         if not data.get("choices"):
             ends = self._held or data.get("usage") or b"[DONE]" in event.raw
@@ -107,6 +111,9 @@ class ChatSplicer:
 
     def _chunk(self, data: Json, choice: Json) -> bytes:
         return frame(data | self._envelope | {"choices": [choice]})
+
+    def is_complete(self) -> bool:
+        return any(b"[DONE]" in event.raw and not event.data for event in self._held)
 
     def end_round(self) -> Json | None:
         message, stop, usage, self._ending = self._message, self._stop, self._usage, self._held

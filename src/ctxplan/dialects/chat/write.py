@@ -6,15 +6,15 @@ from ctxplan.core.blocks import MODEL_ROLES, Block, Json, Role
 from ctxplan.core.profiles import Profile
 from ctxplan.core.request import Feature, Prompt, Request
 from ctxplan.dialects import breakpoints
-from ctxplan.dialects.chat.read import marker_of
-from ctxplan.dialects.reading import by_item, marked, unmarked
+from ctxplan.dialects.chat.read import as_parts, marker_of
+from ctxplan.dialects.reading import ONE_HOUR, by_item, lifetime, marked, tools_of, unmarked
 
 
 def write(request: Request, prompt: Prompt, profile: Profile) -> Json:
     system = _system([block for block in prompt.head if block.role is Role.SYSTEM], profile)
     history = [_message(item, blocks, profile) for item, blocks in by_item(prompt.history)]
     body: Json = request.body | {"messages": system + history}
-    if tools := [_tool(block) for block in prompt.head if block.role is Role.TOOL]:
+    if tools := [_tool(block) for block in tools_of(request, prompt)]:
         body["tools"] = tools
     if Feature.STREAM_USAGE in prompt.features:
         body["stream_options"] = (body.get("stream_options") or {}) | {"include_usage": True}
@@ -44,19 +44,24 @@ def _system(blocks: Sequence[Block], profile: Profile) -> list[Json]:
             continue
         before, moved = messages[-1]["content"], message["content"]
         plain = isinstance(before, str) and isinstance(moved, str)
-        messages[-1] = messages[-1] | {"content": f"{before}\n{moved}" if plain else _parts(before) + _parts(moved)}
+        messages[-1] = messages[-1] | {"content": f"{before}\n{moved}" if plain else as_parts(before) + as_parts(moved)}
     return messages
 
 
 def _message(item: Json | None, blocks: list[Block], profile: Profile) -> Json:
     block, message = blocks[0], item or {"role": "user"}
-    if block.role in MODEL_ROLES or not (block.edited or block.marker != marker_of(message)):
+    if block.role in MODEL_ROLES:
+        return _lengthened(message) if any(each.marker == ONE_HOUR for each in blocks) else message
+    if not (block.edited or block.marker != marker_of(message)):
         return message
     content = block.text if block.edited else message.get("content") or ""
     if content and (block.marker or isinstance(content, list)):
-        content = breakpoints.ending_in_marker(_parts(content), block.marker, profile)
+        content = breakpoints.ending_in_marker(as_parts(content), block.marker, profile)
     return unmarked(message) | {"content": content}
 
 
-def _parts(content: str | list[Json]) -> list[Json]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+def _lengthened(holder: Json) -> Json:
+    """A reply with the client's markers at the long lifetime, since no shorter one may come before a longer."""
+    lists = {key: holder[key] for key in ("content", "tool_calls") if isinstance(holder.get(key), list)}
+    inner = {key: [_lengthened(part) for part in parts] for key, parts in lists.items()}
+    return marked(holder, ONE_HOUR if lifetime(holder) else 0) | inner

@@ -51,7 +51,7 @@ def joined(fragments: Json | Sequence[Json]) -> Json:
 def reply(body: Json) -> Reply:
     """Summaries of thought are for people, and need not be sent back."""
     body = joined(body)
-    if not (body.get("candidates") or body.get("promptFeedback")) or "error" in body:
+    if not (body.get("candidates") or body.get("promptFeedback")) or body.get("error"):
         raise ValueError("not a reply")
     stop = stop_reason(body)
     parts = [p for p in parts_of(body) if "thoughtSignature" in p or not (p.get("thought") or p == {"text": ""})]

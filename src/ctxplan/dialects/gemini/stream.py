@@ -35,7 +35,7 @@ class GeminiSplicer:
 
     def feed(self, event: Event) -> bytes:
         data = event.data
-        if not data or "error" in data:
+        if not data or data.get("error"):
             return event.raw
         self._identity = self._identity or {key: data[key] for key in ("responseId",) if key in data}
         self._fragments.append(data)
@@ -55,6 +55,9 @@ class GeminiSplicer:
     def _may_go_on(self) -> bool:
         calls = [part for part in self._parts if "functionCall" in part]
         return self._hide and bool(calls) and all(map(is_restore, calls))
+
+    def is_complete(self) -> bool:
+        return bool(self._held)
 
     def end_round(self) -> Json | None:
         fragments, self._ending = self._fragments, self._held

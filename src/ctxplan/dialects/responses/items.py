@@ -6,7 +6,7 @@ from typing import Any
 from ctxplan.core.blocks import Block, Json, Role
 from ctxplan.core.images import document_tokens, image_tokens
 from ctxplan.dialects.breakpoints import bare, either_lifetime
-from ctxplan.dialects.reading import BlockList, sealed_tokens, to_text, without
+from ctxplan.dialects.reading import BlockList, is_by_program, sealed_tokens, to_text, without
 
 MEDIA = ("input_image", "input_file")
 PLAIN_OUTPUTS = ("function_call_output", "custom_tool_call_output")  # the outputs that can hold content parts
@@ -50,7 +50,8 @@ def read_items(items: Sequence[Json], salt: str = "") -> tuple[Block, ...]:
         elif name in _CALLS:
             arguments, call_id = item.get(_CALLS[name]) or "", item.get("call_id") or item["id"]
             text = arguments if isinstance(arguments, str) else to_text(arguments)
-            blocks.add(Role.CALL, text, item, item, call_id=call_id, name=item.get("name") or name[: -len("_call")])
+            tool = item.get("name") or name[: -len("_call")]
+            blocks.add(Role.CALL, text, item, item, call_id=call_id, name=tool, opaque=is_by_program(item))
         elif name.endswith(("_output", "_approval_response")):
             _read_output(blocks, item)
         else:
@@ -101,6 +102,7 @@ def _read_output(blocks: BlockList, item: Json) -> None:
             item,
             call_id=call_id,
             marker=output_marker(item),
+            markers=[either_lifetime(part) for part in output],
             opaque=any(part["type"] not in MEDIA for part in others),
             attachments=others,
             rest=to_text(others) if others else "",

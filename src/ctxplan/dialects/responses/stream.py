@@ -79,6 +79,9 @@ class ResponsesSplicer:
         self._number += 1
         return frame(data | {"sequence_number": self._number - 1}, named=True)
 
+    def is_complete(self) -> bool:
+        return bool(self._round.ending)
+
     def end_round(self) -> Json | None:
         ended = self._round
         if not (ended.ending or ended.places):  # it may be tried again, and the client then sees nothing of it
