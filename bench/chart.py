@@ -5,16 +5,17 @@ from html import escape
 from math import ceil, floor
 from typing import NamedTuple
 
-WIDTH, HEIGHT = 470, 380  # of a panel
-LEFT, RIGHT, TOP, BOTTOM = 52, 455, 40, 330
+WIDTH, HEIGHT = 470, 420  # of a panel
+LEFT, RIGHT, TOP, BOTTOM = 52, 455, 40, 370
 DEAREST = 1.1  # a larger bill is drawn at the top, with its figure
-_LETTER, _LINE = 6.3, 14  # pixels
+_LETTER, _LINE = 7, 14  # pixels
 _STYLE = """
 svg { font: 12px system-ui, sans-serif; --text: #1f2328; --grid: #d8dee4; --ours: #0969da; --rival: #bc4c00;
   --simple: #656d76; --paper: #fff }
 @media (prefers-color-scheme: dark) { svg { --text: #e6edf3; --grid: #30363d; --ours: #58a6ff; --rival: #f0883e;
   --simple: #9198a1; --paper: #0d1117 } }
-rect { fill: var(--paper) } text { fill: var(--text) } line { stroke: var(--grid) }
+rect { fill: var(--paper) } line { stroke: var(--grid) } .leader { stroke: var(--simple) }
+text { fill: var(--text); stroke: var(--paper); stroke-width: 3; paint-order: stroke }
 .title { font-size: 14px; font-weight: 600 } .direct { stroke: var(--text); stroke-dasharray: 4 3 }
 .ours { fill: var(--ours); font-weight: 600 } .rival { fill: var(--rival) } .simple { fill: var(--simple) }
 polyline { fill: none; stroke: var(--ours); stroke-width: 1.5; opacity: .5 }
@@ -65,6 +66,8 @@ class _Panel:
             label = point.title + f" ↑ {point.bill:.2f}" * (point.bill > DEAREST)
             taken.append(box := _free_box(x, y, _LETTER * len(label), taken))
             anchor, at = ("start", box[0]) if box[2] > x else ("end", box[2])
+            if abs(box[1] + _LINE / 2 - y) > 10:
+                yield f'<line class="leader" x1="{x}" y1="{y}" x2="{at:.1f}" y2="{box[1] + _LINE / 2:.1f}"/>'
             yield f'<circle class="{point.kind}" cx="{x}" cy="{y}" r="4.5"/>'
             yield _text(at, box[3] - 3, label, anchor, point.kind)
 
@@ -86,7 +89,7 @@ def _text(x: float, y: float, text: str, anchor: str, kind: str = "axis") -> str
 
 def _free_box(x: float, y: float, width: float, taken: Sequence[Box]) -> Box:
     """The first place for a label, beside its point, that covers nothing else."""
-    tops = (y - _LINE / 2, y - _LINE - 2, y + 2, y - _LINE - 8, y + 8)
+    tops = (y + shift - _LINE / 2 for shift in (0, -8, 8, -15, 15, -22, 22, -30, 30))
     boxes = [(left, top, left + width, top + _LINE) for top in tops for left in (x + 8, x - 8 - width)]
     inside = [box for box in boxes if box[0] >= LEFT and box[2] <= WIDTH] or boxes
     return min(inside, key=lambda a: sum(a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3] for b in taken))

@@ -26,7 +26,7 @@ def _figures(result: Result | None) -> str:
         text = "="
     else:
         text = f"{cell.bill - whole.bill:+z.3f} ({100 * (cell.miss_rate - whole.miss_rate):+z.1f})"
-    sample = str(result.every).translate(_RAISED) if result.every > 1 else ""
+    sample = str(result.every).translate(_RAISED) if result.every > 1 and text != "=" else ""
     return text + sample + "†" * bool(_faults(result))
 
 
@@ -43,11 +43,12 @@ def _table(results: Results, titles: Sequence[str], suites: dict[str, str]) -> s
 
 def _notes(shown: Sequence[Result]) -> Iterator[str]:
     if any(each.every > 1 for each in shown):
-        yield "A raised number n means that only every nth conversation was used."
+        yield "A raised ⁿ marks a sample: only every nth conversation was used."
     faults: dict[str, list[str]] = {}
     for each in filter(_faults, shown):
         faults.setdefault(each.row, []).append(f"{each.cell.faults} ({each.suite})")
-    yield from (f"† {row}: {'; '.join(found)}." for row, found in faults.items())
+    if faults:
+        yield "\n".join(f"- † {row}: {'; '.join(found)}." for row, found in faults.items())
 
 
 def _titles(rows: Iterable) -> list[str]:
