@@ -36,4 +36,4 @@ def appetite(snapshot: Snapshot) -> Appetite:
         return usual
     # Bound thinking makes eviction dear, so more must be done at the first send, while it is free.
     # The provider's clearing leaves the calls and the reasoning in view, so a gap does less harm.
-    return Appetite(usual.reduce_above // 2, usual.preview * 3 // 4, usual.miss_penalty // 2)
+    return Appetite(usual.reduce_above // 2, usual.preview * 3 // 4, usual.miss_penalty // 4)
