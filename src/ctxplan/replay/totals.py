@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from msgspec.structs import astuple
-
 from ctxplan.core.usage import Usage
 from ctxplan.replay.result import ArmTotal, BreakEven, Conversation, Recorded
 
@@ -11,7 +9,7 @@ RAW = "raw"
 
 
 def add_up(usages: Iterable[Usage]) -> Usage:
-    return Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
+    return Usage.of(map(sum, zip(*(usage.counts for usage in usages), strict=True)))
 
 
 def recorded_total(conversations: Sequence[Conversation], priced: bool) -> Recorded:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import astuple
 
 from ctxplan.core.blocks import Json
 from ctxplan.core.errors import CtxplanError
@@ -28,7 +27,7 @@ class Call(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         time = 0 if self.time is None else self.time
-        counts = astuple(self.usage) if self.usage else ()
+        counts = self.usage.counts if self.usage else ()
         if not all(isinstance(each, int | float) and abs(each) < 1e15 for each in (time, *counts)):
             raise ValueError("a time or a token count is no plausible number")
         if not all(isinstance(each, str) for each in (self.model, self.id, self.options)):
