@@ -17,15 +17,14 @@ from ctxplan.core.settings import Settings
 from ctxplan.core.trace import Handling
 from ctxplan.dialects.base import Dialect
 from ctxplan.execute.originals import to_store
+from ctxplan.execute.prompts import compile_prompt, write_request
 from ctxplan.execute.redact import redact_text
 from ctxplan.execute.screen import screen
-from ctxplan.execute.wire import compile_prompt, write_request
 from ctxplan.feedback.backlog import Backlog
 from ctxplan.feedback.record import Attempt
-from ctxplan.job import STABLE, Job, load_job, rules_for
-from ctxplan.optimize import REPLAY, RULES, Optimized, optimize
+from ctxplan.job import Job, Scope, load_job, rules_for
+from ctxplan.optimize import RULES, Optimized, optimize
 from ctxplan.optimize.draft import Draft, Rule
-from ctxplan.optimize.policy import with_policy
 from ctxplan.plan import make_plan
 from ctxplan.plan.render import render
 from ctxplan.recorder import Delivery, opening_record, record
@@ -59,14 +58,13 @@ class Engine:
         self,
         dialect: Dialect,
         message: Message,
-        replay_only: bool = False,
+        scope: Scope = Scope.ALL,
         exact: bool = False,
         extras: Extras = NO_EXTRAS,
         now: float | None = None,
     ) -> Job:
         job = load_job(self.store, self.settings, self.clock() if now is None else now, dialect, message, extras, exact)
-        rules = rules_for(job.treatment, self.rules)
-        job.rules = REPLAY if rules and replay_only else rules
+        job.limit(scope)
         job.timed("load", job.arrived)
         return job
 
@@ -80,15 +78,14 @@ class Engine:
             in_force = render(catalog, snapshot.layout)
             plan = make_plan(catalog, in_force, snapshot)
         with job.phase("bind"):
-            bound = Bound() if job.rules in ((), REPLAY) else bind(catalog, self.settings.protect)
+            bound = Bound() if job.scope <= Scope.REPLAY else bind(catalog, self.settings.protect)
             facts = restrict(catalog, bound.facts, snapshot)
         if bound.failure:
-            job.rules = REPLAY
+            job.limit(Scope.REPLAY)
             job.flag(Handling.DEGRADED, f"{bound.failure}, so new content passed untouched")
         with job.phase("optimize"):
-            rules = (*self.always, *job.rules) if job.rules in ((), REPLAY, STABLE) else job.rules
             draft = Draft(catalog, facts, plan, snapshot, snapshot.layout, in_force)
-            optimized = optimize(draft, with_policy(rules, snapshot) if job.rules else rules)
+            optimized = optimize(draft, rules_for(job, self.rules, self.always))
             return Attempt(in_force, optimized, *_serialise(job, optimized), bound.ms)
 
     def execute(self, job: Job, attempt: Attempt, hidden: tuple[Block, ...] = ()) -> Attempt:
@@ -120,7 +117,8 @@ class Engine:
         except StoreError as error:
             log.warning("%s", error)
             job.flag(Handling.DEGRADED, "the store could not be written, so new content passed untouched")
-            job.rules, job.sent = job.rules and REPLAY, job.parent
+            job.limit(Scope.REPLAY)
+            job.sent = job.parent
             return False
         return True
 
@@ -167,7 +165,7 @@ def _inputs(job: Job, draft: Draft) -> list[str]:
     blocks = job.request.head + draft.catalog.history
     settings = snapshot.settings
     policy = repr(
-        (draft.plan.window, len(job.rules), len(snapshot.purged), settings.mode, settings.protect, settings.artifacts)
+        (draft.plan.window, job.scope, len(snapshot.purged), settings.mode, settings.protect, settings.artifacts)
     )
     texts = [note.text for note in extras.notes] + [summary.text for summary in extras.summaries]
     added = repr((texts, sorted(extras.pinned), sorted(extras.finished), [spill.ref for spill in extras.spills]))

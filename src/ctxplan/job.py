@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 from msgspec.structs import replace
 
@@ -20,13 +21,27 @@ from ctxplan.dialects.base import Dialect
 from ctxplan.execute.wire import read_request
 from ctxplan.feedback.record import Attempt
 from ctxplan.models import find_profile
+from ctxplan.optimize import REPLAY
 from ctxplan.optimize.draft import Rule
 from ctxplan.optimize.markers import place_markers
+from ctxplan.optimize.policy import with_policy
 from ctxplan.optimize.stabilise import append_note, arrange_tools, move_volatile_lines
 from ctxplan.optimize.token_only import token_only
 from ctxplan.store import Store, Stored
 
 STABLE = (arrange_tools, move_volatile_lines, append_note, place_markers)
+
+
+class Scope(IntEnum):
+    """How much of a request is ctxplan's to decide."""
+
+    NOTHING = 0
+    REPLAY = 1  # the layout in force, while new content passes untouched
+    STABLE = 2
+    ALL = 3
+
+
+_SCOPES = {Mode.OFF: Scope.NOTHING, Mode.STABLE: Scope.STABLE}
 
 
 @dataclass
@@ -45,7 +60,7 @@ class Job:
     kept: Kept | None
     """The reply that the request continues, if the provider holds the history."""
     arrived: float
-    rules: Sequence[Rule] = ()
+    scope: Scope = Scope.ALL
     attempts: list[Attempt] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
@@ -56,6 +71,9 @@ class Job:
     @property
     def subject(self) -> str:
         return _subject(self.snapshot.settings, self.dialect, self.request)
+
+    def limit(self, scope: Scope) -> None:
+        self.scope = min(self.scope, scope)
 
     def flag(self, handling: Handling, what: str) -> None:
         self.faults.append(Fault(handling, what))
@@ -81,7 +99,9 @@ def load_job(
         snapshot, treatment, lineage, start = _look_up(store, settings, now, dialect, request, exact)
     request = replace(request, continues=lineage.kept.id) if lineage.kept else request
     job = Job(dialect, message, request, snapshot, treatment, lineage.key, start, lineage.parent, lineage.kept, arrived)
-    job.warnings += ["earlier history lives with the provider, so only what is new can be reduced"] * request.remote
+    job.limit(_SCOPES.get(treatment.mode, Scope.ALL))
+    if request.remote:
+        job.warnings.append("earlier history lives with the provider, so only what is new can be reduced")
     job.warnings += extras.warnings
     return job
 
@@ -110,12 +130,12 @@ def _look_up(
     return snapshot, treatment, lineage, start
 
 
-def rules_for(treatment: Treatment, rules: Sequence[Rule]) -> Sequence[Rule]:
-    if treatment.mode is Mode.OFF:
-        return ()
-    if treatment.mode is Mode.STABLE:
-        return STABLE
-    return token_only(rules) if treatment.arm == TOKEN_ONLY else rules
+def rules_for(job: Job, rules: Sequence[Rule], always: Sequence[Rule]) -> Sequence[Rule]:
+    if job.scope is Scope.NOTHING:
+        return always
+    if job.scope is Scope.ALL:
+        return with_policy(token_only(rules) if job.treatment.arm == TOKEN_ONLY else rules, job.snapshot)
+    return with_policy((*always, *(STABLE if job.scope is Scope.STABLE else REPLAY)), job.snapshot)
 
 
 def _subject(settings: Settings, dialect: Dialect, request: Request) -> str:

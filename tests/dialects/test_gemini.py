@@ -9,7 +9,7 @@ from ctxplan.core.errors import MalformedRequestError, UnsupportedRequestError
 from ctxplan.core.request import Message
 from ctxplan.dialects import find, gemini, rejections
 from ctxplan.dialects.base import Route
-from ctxplan.exchange import Exchange, count_request
+from ctxplan.exchange import count_request, open_exchange
 from ctxplan.testing import ToolCall, Turn
 from support.more_protocols import GEMINI
 from support.protocols import events
@@ -136,7 +136,7 @@ def test_a_stream_without_sse_is_answered_as_an_array(rig):
     rig.script(bash("run api"), restore(text="Looking. ", query="777777"), "Found it.")
     agent = rig.agent(GEMINI).say("Go.")
     agent.step()
-    exchange = Exchange(rig.engine, gemini, message(agent.body(), "streamGenerateContent"))
+    exchange = open_exchange(rig.engine, gemini, message(agent.body(), "streamGenerateContent"))
     while not exchange.done:
         stream = rig.emulator.handle(exchange.outgoing.path, {}, exchange.outgoing.body).read()
         content = exchange.receive(200, json.dumps(events(stream)).encode())
@@ -163,7 +163,7 @@ def test_a_token_count_is_of_what_would_be_sent_and_gains_no_field(rig, wrapped)
 
 def test_a_request_with_only_built_in_tools_goes_on_byte_for_byte(rig):
     request = message({"contents": GEMINI.user("Search."), "tools": [{"googleSearch": {}}]})
-    assert Exchange(rig.engine, gemini, request).outgoing == request
+    assert open_exchange(rig.engine, gemini, request).outgoing == request
 
 
 def test_a_forced_function_rules_out_a_preview(rig):
@@ -176,7 +176,9 @@ def test_a_forced_function_rules_out_a_preview(rig):
 
 def test_a_blocked_prompt_passes_as_it_came(rig):
     event = b'data: {"promptFeedback": {"blockReason": "SAFETY"}, "usageMetadata": {"promptTokenCount": 9}}\r\n\r\n'
-    exchange = Exchange(rig.engine, gemini, message({"contents": GEMINI.user("Go.")}, "streamGenerateContent?alt=sse"))
+    exchange = open_exchange(
+        rig.engine, gemini, message({"contents": GEMINI.user("Go.")}, "streamGenerateContent?alt=sse")
+    )
     assert exchange.feed(event) + exchange.end_stream() == event
     assert rig.store.call().trace.model_calls[0].stop == "SAFETY"
 
@@ -194,6 +196,6 @@ def test_an_overflow_states_the_window(error, sizes):
 
 def test_requests_that_cannot_be_planned_say_why(rig):
     with pytest.raises(MalformedRequestError, match="contents: a list"):
-        Exchange(rig.engine, gemini, message({"contents": "Go."}))
+        open_exchange(rig.engine, gemini, message({"contents": "Go."}))
     with pytest.raises(UnsupportedRequestError, match="several candidates"):
-        Exchange(rig.engine, gemini, message({"contents": [], "generationConfig": {"candidateCount": 2}}))
+        open_exchange(rig.engine, gemini, message({"contents": [], "generationConfig": {"candidateCount": 2}}))

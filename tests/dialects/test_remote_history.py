@@ -6,7 +6,7 @@ import pytest
 
 from ctxplan.core.request import Message
 from ctxplan.dialects import responses
-from ctxplan.exchange import Exchange
+from ctxplan.exchange import open_exchange
 from support.more_protocols import GEMINI, RESPONSES
 from support.protocols import events
 from support.script import RESTORE, bash, log, needle, refs, restore, shell
@@ -90,7 +90,7 @@ def test_a_conversation_object_is_sent_each_item_once(rig):
 
     def turn(items, *outputs):
         body = REQUEST | {"input": items, "conversation": "conv_1"}
-        exchange = Exchange(rig.engine, responses, Message("/v1/responses", {}, json.dumps(body).encode()))
+        exchange = open_exchange(rig.engine, responses, Message("/v1/responses", {}, json.dumps(body).encode()))
         for output in outputs:
             sent.append(json.loads(exchange.outgoing.body)["input"])
             reply = {"id": f"resp_{len(sent)}", "conversation": {"id": "conv_1"}, "output": output}

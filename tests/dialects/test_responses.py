@@ -10,7 +10,7 @@ from ctxplan.core.errors import MalformedRequestError, UnsupportedRequestError
 from ctxplan.core.request import Message
 from ctxplan.dialects import find, responses
 from ctxplan.dialects.base import Route
-from ctxplan.exchange import Exchange, count_request
+from ctxplan.exchange import count_request, open_exchange
 from ctxplan.execute.wire import zstd
 from ctxplan.testing import Failure
 from support.more_protocols import RESPONSES, Responses
@@ -49,7 +49,7 @@ def stripped(body, keep):
 
 
 def exchange(rig, body, path="/v1/responses"):
-    return Exchange(rig.engine, responses, Message(path, {}, json.dumps(body).encode()))
+    return open_exchange(rig.engine, responses, Message(path, {}, json.dumps(body).encode()))
 
 
 def after_a_log(rig, protocol=RESPONSES, **options):

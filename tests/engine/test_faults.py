@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from ctxplan.exchange import STOPPED
+from ctxplan.exchange.live import STOPPED
 from ctxplan.store import Store, retention
 from support.agent import RefusedError
 from support.script import RESTORE, bash, log, needle, refs, restore

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ctxplan.exchange import STOPPED
+from ctxplan.exchange.live import STOPPED
 from ctxplan.execute.answers import LIMIT_REACHED
 from ctxplan.store import Store
 from ctxplan.testing import Failure, ToolCall, Turn

@@ -1,6 +1,9 @@
 """Token counts as a provider bills them."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -15,6 +18,15 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     thinking: int = 0
     compactions: tuple["Usage", ...] = ()
     """Summaries that the provider wrote during the call, and bills on top."""
+
+    @classmethod
+    def of(cls, counts: Iterable[int]) -> "Usage":
+        """In the order of `counts`. Those at the end may be left out."""
+        return replace(cls(), **dict(zip(cls.__struct_fields__, counts, strict=False)))
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return self.prompt, self.read, self.written, self.written_long, self.output, self.thinking
 
     @property
     def fresh(self) -> int:

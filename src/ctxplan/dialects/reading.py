@@ -98,7 +98,7 @@ def read_history(items: Sequence[Json], read_item: Callable[[BlockList, Json], N
 
 def is_by_program(call: Json) -> bool:
     """Whether code that the provider is running made the call, and so reads its result."""
-    return (call.get("caller") or {}).get("type", "direct") != "direct"
+    return bool((call.get("caller") or {}).get("type", "direct") != "direct")
 
 
 def to_text(value: Any) -> str:

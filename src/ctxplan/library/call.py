@@ -5,15 +5,15 @@ from typing import Any
 
 import msgspec
 
+from ctxplan.exchange import Exchange
 from ctxplan.library.bodies import to_json
-from ctxplan.library.conversation import Open
 from ctxplan.library.transport import sendable
 
 
 class Call:
     """Send `body` and hand the response to `receive`, until `done`. A restore or a recovery takes another round."""
 
-    def __init__(self, exchange: Open) -> None:
+    def __init__(self, exchange: Exchange) -> None:
         self._exchange = exchange
 
     @property

@@ -27,11 +27,9 @@ from ctxplan.library.schedule import Step, make_room, make_schedule
 from ctxplan.library.sources import Spec
 from ctxplan.library.summaries import SUMMARY, Batch, as_source, due
 from ctxplan.models import find_profile
-from ctxplan.shadow import Shadow
 
 RUN_HEADER = "x-ctxplan-run"
 BYPASS_HEADER = "x-ctxplan-bypass"
-Open = Exchange | Shadow
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class Conversation:
     memory: Memory = field(default_factory=Memory)
     latches: Latches = field(default_factory=Latches)
     summarises: bool = True
-    _last: int | Shadow = 0
+    _last: int | Exchange = 0
     """The newest call. In shadow mode it has no id until it is over."""
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -83,12 +81,12 @@ class Conversation:
             fetched = await bind(gathering.wanted(catalog, self.state), gathering.latched)
         return await asyncio.to_thread(self._settle, catalog, gathering, fetched)
 
-    def open(self, incoming: Incoming, extras: Extras) -> Open:
+    def open(self, incoming: Incoming, extras: Extras) -> Exchange:
         message, engine = incoming.message, self.registry.engine(incoming.upstream)
         bypass = message.headers.get(BYPASS_HEADER, "0").lower() not in ("0", "false", "")
         labelled = replace(message, headers={**message.headers, RUN_HEADER: self.id}) if self.id else message
         exchange = open_exchange(engine, incoming.dialect, labelled, bypass, extras)
-        self._last = exchange if isinstance(exchange, Shadow) else exchange.call_id
+        self._last = exchange.call_id or exchange
         return exchange
 
     def for_counting(self) -> "Conversation":

@@ -16,7 +16,8 @@ from ctxplan.core.request import Message
 from ctxplan.dialects import chat, find
 from ctxplan.dialects.anthropic.threads import DECLINED, declines
 from ctxplan.dialects.base import Route
-from ctxplan.library.conversation import Conversation, Incoming, Open
+from ctxplan.exchange import Exchange
+from ctxplan.library.conversation import Conversation, Incoming
 from ctxplan.library.registry import Registry
 
 CALL_HEADER = "x-ctxplan-call"
@@ -76,7 +77,7 @@ class _Carrier:
         url, headers = request.url.copy_with(raw_path=message.path.encode()), sendable(message.headers)
         return self.http.Request("POST", url, headers=headers, content=message.body, extensions=request.extensions)
 
-    def _response(self, exchange: Open, first: Piece, rest: Any) -> Any:
+    def _response(self, exchange: Exchange, first: Piece, rest: Any) -> Any:
         answer, data = first
         headers = [(name, value) for name, value in answer.headers.raw if name.decode().lower() not in _NOT_RETURNED]
         headers += [(CALL_HEADER.encode(), b"%d" % exchange.call_id)] * bool(exchange.call_id)
@@ -111,7 +112,7 @@ def _why(error: BaseException) -> str:
 
 
 @contextmanager
-def _until_complete(exchange: Open) -> Iterator[None]:
+def _until_complete(exchange: Exchange) -> Iterator[None]:
     try:
         yield
     except Exception:  # how the connection ends after the last event is no matter
@@ -119,7 +120,7 @@ def _until_complete(exchange: Open) -> Iterator[None]:
             raise
 
 
-def _abandon(exchange: Open) -> None:
+def _abandon(exchange: Exchange) -> None:
     """The garbage collector may close a stream in a thread that is writing to the store, and would wait for itself."""
     if not (exchange.done or sys.is_finalizing()):
         thread = threading.Thread(target=exchange.abort, args=[_LEFT], name="ctxplan-abort")
@@ -148,7 +149,7 @@ class Transport(_Carrier):
     def _send(self, request: Any) -> Any:
         return self.inner.send(request, stream=True, follow_redirects=False)
 
-    def _converse(self, request: Any, exchange: Open) -> Generator[Piece, None, None]:
+    def _converse(self, request: Any, exchange: Exchange) -> Generator[Piece, None, None]:
         try:
             while not exchange.done:
                 with closing(self._send(self._outgoing(request, exchange.outgoing))) as answer:
@@ -196,7 +197,7 @@ class AsyncTransport(_Carrier):
     async def _send(self, request: Any) -> Any:
         return await self.inner.send(request, stream=True, follow_redirects=False)
 
-    async def _converse(self, request: Any, exchange: Open) -> AsyncGenerator[Piece, None]:
+    async def _converse(self, request: Any, exchange: Exchange) -> AsyncGenerator[Piece, None]:
         try:
             while not exchange.done:
                 async with aclosing(await self._send(self._outgoing(request, exchange.outgoing))) as answer:
@@ -217,7 +218,7 @@ class AsyncTransport(_Carrier):
         await self.inner.aclose()
 
 
-async def open_async(conversation: Conversation, incoming: Incoming) -> Open:
+async def open_async(conversation: Conversation, incoming: Incoming) -> Exchange:
     return await _whole(conversation.open, incoming, await conversation.agather(incoming))
 
 

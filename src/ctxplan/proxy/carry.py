@@ -12,7 +12,6 @@ from aiohttp import web
 from ctxplan.core.request import Message
 from ctxplan.exchange import Exchange
 from ctxplan.proxy import upstream
-from ctxplan.shadow import Shadow
 
 CALL_HEADER = "x-ctxplan-call"
 T = TypeVar("T")
@@ -58,7 +57,7 @@ class Carrier:
         asyncio.get_running_loop().call_soon(self.start, work)
 
     @asynccontextmanager
-    async def _ask(self, exchange: Exchange | Shadow) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def _ask(self, exchange: Exchange) -> AsyncIterator[aiohttp.ClientResponse]:
         """Whatever the exchange has yet to write is written while the model works."""
         async with self._send("POST", exchange.outgoing, exchange.catch_up if exchange.behind else None) as answer:
             if exchange.behind:
@@ -77,7 +76,7 @@ class Carrier:
                     request.transport.close()
             return response
 
-    async def converse(self, request: web.Request, exchange: Exchange | Shadow) -> web.StreamResponse:
+    async def converse(self, request: web.Request, exchange: Exchange) -> web.StreamResponse:
         stream = web.StreamResponse()
         try:
             while not exchange.done:
@@ -109,7 +108,7 @@ class Carrier:
         request: web.Request,
         answer: aiohttp.ClientResponse,
         stream: web.StreamResponse,
-        exchange: Exchange | Shadow,
+        exchange: Exchange,
     ) -> None:
         try:
             async for chunk in answer.content.iter_any():
@@ -119,9 +118,7 @@ class Carrier:
                 raise
         await _write(request, stream, await self.run(exchange.end_stream))
 
-    async def _failed(
-        self, stream: web.StreamResponse, exchange: Exchange | Shadow, error: Exception
-    ) -> web.StreamResponse:
+    async def _failed(self, stream: web.StreamResponse, exchange: Exchange, error: Exception) -> web.StreamResponse:
         content = await self.run(exchange.abort, failure(error))
         if not stream.prepared:
             return web.Response(status=502, body=content, content_type="application/json")

@@ -22,7 +22,7 @@ from ctxplan.core.settings import Settings
 from ctxplan.core.snapshot import Progress, Snapshot, Statistics
 from ctxplan.core.trace import Miss, ModelCall
 from ctxplan.core.usage import Usage
-from ctxplan.execute.wire import compile_prompt
+from ctxplan.execute.prompts import compile_prompt
 from ctxplan.feedback.misses import find_miss
 from ctxplan.feedback.record import Attempt, progress_after
 from ctxplan.feedback.statistics import learn

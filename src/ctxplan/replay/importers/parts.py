@@ -58,7 +58,7 @@ def counter(counts: Json | None) -> Callable[[str], int]:
 def usage(prompt: Any, read: Any = 0, written: Any = 0, output: Any = 0, long: Any = 0) -> Usage | None:
     """`prompt` includes what was cached. Clients write zeros where the provider reported nothing."""
     counts = [int(count or 0) for count in (prompt, read, written, long, output)]
-    return Usage(*counts) if any(counts) else None
+    return Usage.of(counts) if any(counts) else None
 
 
 def long_writes(counts: Json) -> int:

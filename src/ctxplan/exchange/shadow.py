@@ -15,12 +15,12 @@ from ctxplan.engine import Engine
 from ctxplan.execute.relay import BROKE_OFF, IN_STREAM, NOT_UNDERSTOOD, UNFAMILIAR, Relay
 from ctxplan.feedback.record import Attempt
 from ctxplan.feedback.shadow import real_snapshot
-from ctxplan.job import Job
+from ctxplan.job import Job, Scope
 from ctxplan.recorder import Delivery, delivery_of
 
 
 class Shadow:
-    """It has the methods of `Exchange`. Its `call_id` is 0 until it has been recorded."""
+    """Its `call_id` is 0 until the reply is over."""
 
     def __init__(self, engine: Engine, dialect: Dialect, message: Message) -> None:
         self._engine, self._dialect, self.outgoing = engine, dialect, message
@@ -81,7 +81,7 @@ class Shadow:
         except (MalformedRequestError, UnsupportedRequestError) as error:
             logging.getLogger("ctxplan").warning("a request was not recorded: %s", error)
             return
-        untouched = dataclasses.replace(job, snapshot=real_snapshot(job.snapshot), rules=(), phases=[])
+        untouched = dataclasses.replace(job, snapshot=real_snapshot(job.snapshot), scope=Scope.NOTHING, phases=[])
         real, delivery = self._outcome(job, self._engine.decide(untouched))
         self.call_id = self._engine.record(job, delivery, real).id
 
