@@ -1,7 +1,7 @@
 import pytest
-from emulator.wire import BASH, LONG, assistant, chat, claude, gemini, responses, result, text, use, user
 
 from ctxplan.testing import Clock, Emulator, Usage
+from emulator.wire import BASH, LONG, assistant, chat, claude, gemini, responses, result, text, use, user
 
 AUTO = {"type": "ephemeral"}
 BREAK = {"prompt_cache_breakpoint": {"mode": "explicit"}}

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import httpx
 import pytest
-from emulator.wire import assistant, chat, claude, result, use, user
 
 import ctxplan.testing
 from ctxplan.testing import Emulator, Failure, ToolCall, Turn
 from ctxplan.testing.codec import zstd
+from emulator.wire import assistant, chat, claude, result, use, user
 
 BODY = {"model": "gpt-5.5", "max_tokens": 9, "messages": [user("Go")]}
 CHAT = "/v1/chat/completions"

@@ -1,9 +1,9 @@
 """What each protocol refuses, and the unusual shapes that it must accept."""
 
 import pytest
-from emulator.wire import BASH, assistant, chat, claude, gemini, message, responses, result, text, use, user
 
 from ctxplan.testing import Emulator, ToolCall, Turn
+from emulator.wire import BASH, assistant, chat, claude, gemini, message, responses, result, text, use, user
 
 GO = user("Go")
 NOTE = message("system", "Note")

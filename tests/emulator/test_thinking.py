@@ -1,9 +1,9 @@
 """Bound thinking and context editing."""
 
 import pytest
-from emulator.wire import BASH, BINDING, EDITING, LONG, assistant, claude, result, user
 
 from ctxplan.testing import Emulator, ToolCall, Turn
+from emulator.wire import BASH, BINDING, EDITING, LONG, assistant, claude, result, user
 
 REQUEST = {"tools": [BASH], "thinking": {"type": "adaptive"}}
 DROP = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
