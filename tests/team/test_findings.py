@@ -84,6 +84,18 @@ def test_an_odd_result_where_a_breakpoint_would_go_is_left_for_the_upstream_to_j
     assert odd in rig.emulator.calls[-1].body["input"]
 
 
+@on_sqlite
+@pytest.mark.parametrize("content", [None, "", [], 0])
+def test_an_empty_message_where_a_note_would_go_is_left_for_the_upstream_to_judge(rig, protocol, content, caplog):
+    rig.expect_rejections("it is for the upstream to judge")
+    rig.script(bash("ls"), "Done.")
+    agent = rig.agent(protocol, system=lambda: f"Time: 10:4{len(agent.history)}\n" + "Be good. " * 900)
+    agent.say("Fix it.").step()
+    agent.history.append({"role": "user", "content": content})
+    rig.send(agent.path, json.dumps(agent.body()).encode(), conversation=agent.turns)
+    assert len(rig.emulator.calls) == 2 and "failed with" not in caplog.text
+
+
 @pytest.mark.parametrize(
     ("model", "call"),
     [

@@ -60,7 +60,7 @@ def _read_head(body: Json) -> tuple[Block, ...]:
             description, rest = tool.get("description") or "", to_text(unmarked(tool) | {"description": ""})
             name, built_in = tool.get("name", ""), "input_schema" not in tool
             blocks.add(Role.TOOL, description, tool, None, name=name, marker=lifetime(tool), opaque=built_in, rest=rest)
-    for part in as_parts(body.get("system") or []):
+    for part in as_parts(body.get("system")):
         _read_part(blocks, Role.SYSTEM, part, None)
     return tuple(blocks.blocks)
 
@@ -76,12 +76,12 @@ def _read_item(blocks: BlockList, item: Json) -> None:
     role = _ROLES[item["role"]]
     if not item["content"]:
         blocks.add(role, "", None, item, opaque=True)
-    for part in as_parts(item["content"] or []):
+    for part in as_parts(item["content"]):
         _read_part(blocks, role, part, item)
 
 
 def as_parts(content: Any) -> list[Json]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return [{"type": "text", "text": content}] if content and isinstance(content, str) else content or []
 
 
 def _read_part(blocks: BlockList, role: Role, part: Json, item: Json | None) -> None:

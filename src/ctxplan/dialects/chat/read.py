@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
+from typing import Any
 
 from ctxplan.core.blocks import Block, Json, Role
 from ctxplan.core.errors import UnsupportedRequestError
@@ -131,8 +132,8 @@ def marker_of(item: Json) -> int:
     )
 
 
-def as_parts(content: str | list[Json]) -> list[Json]:
-    return ([{"type": "text", "text": content}] if content else []) if isinstance(content, str) else content
+def as_parts(content: Any) -> list[Json]:
+    return [{"type": "text", "text": content}] if content and isinstance(content, str) else content or []
 
 
 def _other_tokens(part: Json) -> int:

@@ -42,7 +42,7 @@ def _system(blocks: Sequence[Block], profile: Profile) -> list[Json]:
         if not (block.ours and messages):
             messages.append(message)
             continue
-        before, moved = messages[-1]["content"], message["content"]
+        before, moved = messages[-1].get("content"), message["content"]
         plain = isinstance(before, str) and isinstance(moved, str)
         messages[-1] = messages[-1] | {"content": f"{before}\n{moved}" if plain else as_parts(before) + as_parts(moved)}
     return messages
