@@ -42,6 +42,8 @@ class Artifact(Struct, frozen=True):
     """How long it outlasts the last activity of a conversation that uses it."""
     parts: tuple[str, ...] = ()
     """For a folded round, the refs that its results have, or would have, on their own."""
+    rounds: tuple[str, ...] = ()
+    """For a digest, the refs of the rounds that it stands for."""
 
 
 def make_ref(secret: bytes, content_hash: str) -> str:

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxplan.core.artifacts import REF, Access, Artifact
 from ctxplan.core.blocks import Json
@@ -61,7 +62,7 @@ def parse(arguments: str) -> Wanted:
 def restore(wanted: Wanted, shelf: Shelf, lost: Sequence[str], page_chars: int) -> Page:
     """`lost` holds the refs that a query alone searches."""
     if wanted.ref:
-        artifact = load(wanted.ref, shelf)
+        artifact = _with_rounds(load(wanted.ref, shelf), shelf)
         whole = not (wanted.lines or wanted.query)
         attachments = artifact.attachments if whole and (wanted.page or 1) == 1 else ()
         return _page(artifact.ref, select(artifact, wanted), wanted.page or 1, page_chars, attachments)
@@ -81,6 +82,21 @@ def load(ref: str, shelf: Shelf) -> Artifact:
         raise RestoreError(f"{refusal}. {_NO_RETRY}") from refusal
     except StoreError as error:
         raise RestoreError(f"{found[0]} cannot be read. {_NO_RETRY}") from error
+
+
+def _with_rounds(artifact: Artifact, shelf: Shelf) -> Artifact:
+    """A digest is no evidence, so the originals that it lists follow it, and a query reaches them."""
+    found = ((ref, _permitted(ref, shelf)) for ref in artifact.rounds)
+    texts = [f"[{ref}]\n{each.text}" if each else f"[{ref} cannot be restored]" for ref, each in found]
+    return replace(artifact, text="\n\n".join([artifact.text, *texts]))
+
+
+def _permitted(ref: str, shelf: Shelf) -> Artifact | None:
+    try:
+        artifact = shelf.artifact(ref)
+    except StoreError:
+        return None
+    return artifact if artifact and artifact.access is Access.MODEL else None
 
 
 def select(artifact: Artifact, wanted: Wanted) -> str:
@@ -128,11 +144,7 @@ def _around(line: str, at: int) -> str:
 
 def _search_all(query: str, shelf: Shelf, lost: Sequence[str]) -> Iterator[str]:
     for ref in reversed(lost):
-        try:
-            artifact = shelf.artifact(ref)
-        except StoreError:
-            artifact = None
-        if artifact is None or artifact.access is not Access.MODEL:
+        if not (artifact := _permitted(ref, shelf)):
             yield f"{ref} could not be searched\n"
         elif hits := _hits(_lines(artifact), query):
             shelf.audit("restore", ref, "model", "lines found by a search")

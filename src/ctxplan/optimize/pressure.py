@@ -14,7 +14,7 @@ from ctxplan.optimize.candidates import candidates, is_gone, least_needed
 from ctxplan.optimize.costs import costs_of
 from ctxplan.optimize.draft import Change, Draft, Skip, thousands
 from ctxplan.optimize.first_send import results_of, with_reminders
-from ctxplan.optimize.removal import remove
+from ctxplan.optimize.removal import digest_artifact, remove
 from ctxplan.reducers import readable
 
 _SENTENCE = re.compile(r"[.!?。]\s|\n")
@@ -128,7 +128,8 @@ def merge_digests(draft: Draft) -> Change | Skip:
     text = "\n".join(fold.text for _, fold in folds)
     if len(folds) < 4 or not _worth_an_epoch(draft, estimate(text)):
         return Skip("the digests are short")
-    artifact = Artifact(make_ref(draft.snapshot.secret, digest(text)), "a digest", text)
+    last = next(round.index for round in draft.catalog.rounds if round.key == folds[-1][0])
+    artifact = digest_artifact(draft, draft.catalog.rounds[: last + 1], "a digest", text)
     line = f"{artifact.ref} lists what was done in the rounds before these, each with its own ref"
     merged = {key: Fold("merge_digests", "", fold.ref, fold.epoch) for key, fold in folds}
     merged[folds[0][0]] = replace(merged[folds[0][0]], text=line)

@@ -48,3 +48,10 @@ def round_artifact(draft: Draft, round: Round) -> Artifact:
     attachments = tuple(part for result in round.results for part in result.attachments)
     ref = make_ref(draft.snapshot.secret, digest(text, repr(attachments)))
     return Artifact(ref, subject(results[0]) if results else "a reply", text, attachments)
+
+
+def digest_artifact(draft: Draft, rounds: Sequence[Round], source: str, text: str) -> Artifact:
+    """It names the folded ones among its rounds, so that restoring it can give their originals too."""
+    folds = (draft.layout.folds.get(round.key) for round in rounds)
+    refs = tuple(dict.fromkeys(fold.ref for fold in folds if fold and fold.ref))
+    return Artifact(make_ref(draft.snapshot.secret, digest(text)), source, text, rounds=refs)

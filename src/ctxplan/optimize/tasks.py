@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ctxplan.core.artifacts import Artifact, make_ref
-from ctxplan.core.blocks import digest
 from ctxplan.core.catalog import Round
 from ctxplan.core.layout import Fold
 from ctxplan.core.tokens import estimate
@@ -13,6 +11,7 @@ from ctxplan.core.trace import Decision
 from ctxplan.optimize import digests
 from ctxplan.optimize.costs import costs_of, rewrite_cost
 from ctxplan.optimize.draft import Change, Draft, Skip
+from ctxplan.optimize.removal import digest_artifact
 from ctxplan.optimize.view import view_after
 
 # The rules whose lines hold nothing but the record.
@@ -33,7 +32,7 @@ def close_tasks(draft: Draft) -> Change | Skip:
     folds, decisions, artifacts = draft.layout.folds | emptied, [], []
     for rounds in listed:
         record = "\n".join(draft.layout.folds[round.key].text for round in rounds)
-        artifact = Artifact(make_ref(draft.snapshot.secret, digest(record)), "a finished task", record)
+        artifact = digest_artifact(draft, rounds, "a finished task", record)
         line, last = digests.task_line(view, rounds, artifact.ref), folds[rounds[-1].key]
         folds[rounds[-1].key] = Fold("close_tasks", line, last.ref, last.epoch)
         sizes = estimate(record), estimate(line)
