@@ -6,9 +6,9 @@ import sys
 import time
 from collections.abc import AsyncIterator
 from itertools import pairwise
-from statistics import quantiles
+from statistics import median, quantiles
 
-from bench.load.rig import MB, PACE, Conversation, Proxy, log, records, source, started
+from bench.load.rig import MB, PACE, Conversation, Proxy, log, records, source, started, varied_log
 
 STREAMS = 200
 CALLS = 20_000
@@ -33,31 +33,38 @@ async def streams(proxy: Proxy) -> Rows:
 
 
 async def large(proxy: Proxy) -> Rows:
-    """From the request's first byte to its reply's first event, while the others stream."""
+    """Five of each kind, since the gaps during one are too few for a steady p95."""
     for kind, command, make in (
         ("log", "./run", log),
+        ("log with no repeats", "./run", varied_log),
         ("JSON", "./export", records),
         ("source file", "cat a.py", source),
     ):
-        await (conversation := Conversation(proxy)).step(command, make("large", 20 * MB))
-        body, others = conversation.body(), [Conversation(proxy) for _ in range(STREAMS)]
-        streaming = asyncio.gather(*(other.step("ls", "", 10_000, PACE) for other in others), return_exceptions=True)
-        while not all(len(other.arrivals) > 10 for other in others):
-            await asyncio.sleep(0.1)
-        began = time.perf_counter()
-        await conversation.step("ls", "", body=body)
-        ended = time.perf_counter()
-        await asyncio.sleep(1)
-        streaming.cancel()
-        await asyncio.wait([streaming])
-        streaming.exception()
-        gaps = [b - a for other in others for a, b in pairwise(other.arrivals) if b > began and a < ended]
+        tries = [await _beside_streams(proxy, command, make(name, 20 * MB)) for name in "abcde"]
+        waits, gaps = [wait for wait, _ in tries], [gap for _, gaps in tries for gap in gaps]
         meanwhile = f"p95 {quantiles(gaps, n=20)[-1] * 1000:.0f} ms, longest {max(gaps) * 1000:.0f} ms"
-        figures = f"{conversation.arrivals[0] - began:.2f} s; the others' gaps: {meanwhile}"
         yield (
             f"A 20 MB {kind} as a tool result, beside {STREAMS} streams with an event every {PACE * 1000:.0f} ms",
-            figures,
+            f"{median(waits):.2f} s (slowest of five {max(waits):.2f}); the others' gaps: {meanwhile}",
         )
+
+
+async def _beside_streams(proxy: Proxy, command: str, output: str) -> tuple[float, list[float]]:
+    """The time from the request's first byte to its reply's first event, and the other streams' gaps meanwhile."""
+    await (conversation := Conversation(proxy)).step(command, output)
+    body, others = conversation.body(), [Conversation(proxy) for _ in range(STREAMS)]
+    streaming = asyncio.gather(*(other.step("ls", "", 10_000, PACE) for other in others), return_exceptions=True)
+    while not all(len(other.arrivals) > 10 for other in others):
+        await asyncio.sleep(0.1)
+    began = time.perf_counter()
+    await conversation.step("ls", "", body=body)
+    ended = time.perf_counter()
+    await asyncio.sleep(1)
+    streaming.cancel()
+    await asyncio.wait([streaming])
+    streaming.exception()
+    gaps = [b - a for other in others for a, b in pairwise(other.arrivals) if b > began and a < ended]
+    return conversation.arrivals[0] - began, gaps
 
 
 async def memory(proxy: Proxy) -> Rows:

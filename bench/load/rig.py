@@ -4,6 +4,7 @@ The emulator would itself be the bottleneck, so the stub reads nothing, and answ
 """
 
 import asyncio
+import random
 import sqlite3
 import sys
 import time
@@ -175,6 +176,14 @@ async def _pieces(body: bytes) -> AsyncIterator[bytes]:
 def log(name: str, size: int) -> str:
     line = "2026-03-01 10:{:02}:{:02} INFO {} handled batch {} in {} ms\n"
     return "".join(line.format(n // 60 % 60, n % 60, name, n, n % 97) for n in range(size // 50))[:size]
+
+
+def varied_log(name: str, size: int) -> str:
+    """No two lines are alike, and one in a hundred is an error."""
+    dice, words = random.Random(name), SYSTEM.split()[2:14]
+    levels = dice.choices(("INFO", "ERROR"), (99, 1), k=size // 70)
+    lines = (f"{level} {dice.randbytes(16).hex()} {' '.join(dice.choices(words, k=8))}\n" for level in levels)
+    return "".join(lines)[:size]
 
 
 def source(name: str, size: int) -> str:

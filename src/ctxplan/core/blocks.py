@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxplan.core.memo import Memo
+from ctxplan.core.pieces import PIECE, pieces
 from ctxplan.core.tokens import estimate
 
 Json = dict[str, Any]
@@ -68,7 +69,14 @@ class Block(Struct, frozen=True, gc=False):
 
 
 def digest(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
+    if sum(map(len, parts)) <= PIECE:
+        return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
+    hash = hashlib.sha256()
+    for index, part in enumerate(parts):
+        hash.update(b"\0" if index else b"")
+        for piece in pieces(part):
+            hash.update(piece.encode())
+    return hash.hexdigest()[:20]
 
 
 def size(id: str, text: str) -> int:

@@ -43,6 +43,8 @@ _COSTS = bytes.fromhex("""
     32 32 32 32 32 32 32 32 32 32 32 32 09 32 32 32
     32 32 32 32 32 32 32 32 32 32 32 32 2a 32 32 32
 """)
+# A text of more characters than this is measured by evenly spaced pieces.
+_SAMPLED_ABOVE, _PIECES, _PIECE = 4_000_000, 500, 1000
 
 
 def pairs(text: str) -> bytes:
@@ -58,6 +60,9 @@ def estimate(text: str) -> int:
     A few hundred characters or more of code, English, JSON or base64 come within 15% as a rule, and logs and other
     languages, CJK included, within 25%. docs/reducers.md has the measured spread.
     """
+    if len(text) > _SAMPLED_ABOVE:
+        sample = "".join([text[start : start + _PIECE] for start in range(0, len(text), len(text) // _PIECES)])
+        return estimate(sample) * len(text) // len(sample)
     costs = pairs(text).translate(_COSTS)
     # The low half of an Adler-32 is the sum of the bytes, exact for 256 of them and much faster than sum().
     hundredths = sum(zlib.adler32(costs[start : start + 256], 0) & 0xFFFF for start in range(0, len(costs), 256))

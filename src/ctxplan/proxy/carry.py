@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar, TypeVarTuple
 
 import aiohttp
@@ -12,6 +13,7 @@ from aiohttp import web
 from ctxplan.core.request import Message
 from ctxplan.exchange import Exchange
 from ctxplan.proxy import upstream
+from ctxplan.proxy.turns import in_turns
 
 CALL_HEADER = "x-ctxplan-call"
 T = TypeVar("T")
@@ -24,12 +26,14 @@ class Carrier:
     base: str | None
     is_quiet: Callable[[], bool]
     """Whether the engine can work on the event loop, holding up nobody. That spares the waits for a thread."""
+    is_crowded: Callable[[], bool]
+    """Whether a large request is in flight beside others, which a thread would hold up."""
 
     async def run(self, step: Callable[[*Ts], T], *arguments: *Ts) -> T:
         """A step of an exchange. If the client leaves, it ends before the next one can begin."""
         if self.is_quiet():
             return step(*arguments)
-        work = asyncio.get_running_loop().run_in_executor(None, step, *arguments)
+        work = self._in_thread(step, *arguments)
         try:
             return await asyncio.shield(work)
         except asyncio.CancelledError:
@@ -41,7 +45,11 @@ class Carrier:
         if self.is_quiet():
             work()
         else:
-            asyncio.get_running_loop().run_in_executor(None, work)
+            self._in_thread(work)
+
+    def _in_thread(self, step: Callable[[*Ts], T], *arguments: *Ts) -> asyncio.Future[T]:
+        loop, work = asyncio.get_running_loop(), partial(step, *arguments)
+        return loop.run_in_executor(None, partial(in_turns, loop, work) if self.is_crowded() else work)
 
     def _send(
         self, method: str, message: Message, then: Callable[[], None] | None = None

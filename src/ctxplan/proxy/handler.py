@@ -28,8 +28,8 @@ log = logging.getLogger("ctxplan")
 
 class Handler:
     def __init__(self, engine: Engine, session: aiohttp.ClientSession) -> None:
-        self._engine, self._carrier = engine, Carrier(session, engine.settings.upstream, self._is_quiet)
-        self.tenants, self.load = Tenants(engine), Load(engine.settings.limits)
+        self._engine, self.tenants, self.load = engine, Tenants(engine), Load(engine.settings.limits)
+        self._carrier = Carrier(session, engine.settings.upstream, self._is_quiet, lambda: self.load.is_crowded)
 
     def _is_quiet(self) -> bool:
         """A store that others share can keep us waiting, and a shadow must never be in the next request's way."""

@@ -20,6 +20,7 @@ else:
     from backports import zstd
 
 _MB = 2**20
+_LARGE = 2 * _MB
 
 
 def allow_descriptors(limits: Limits) -> None:
@@ -42,7 +43,7 @@ class Load:
     """The requests in flight. Only the event loop touches it."""
 
     def __init__(self, limits: Limits) -> None:
-        self._limits, self._requests, self._bytes = limits, 0, 0
+        self._limits, self._requests, self._bytes, self._large = limits, 0, 0, 0
         self.idle = asyncio.Event()
         self.idle.set()
         self.stopping = False
@@ -50,6 +51,10 @@ class Load:
     @property
     def is_light(self) -> bool:
         return self._requests <= 1 and self._bytes < _MB
+
+    @property
+    def is_crowded(self) -> bool:
+        return self._requests > 1 and self._large > 0
 
     @contextmanager
     def admit(self) -> Iterator[Ticket]:
@@ -63,6 +68,7 @@ class Load:
         finally:
             self._requests -= 1
             self._bytes -= ticket.size
+            self._large -= ticket.size > _LARGE
             if not self._requests:
                 self.idle.set()
 
@@ -73,7 +79,7 @@ class Load:
         async for chunk in request.content.iter_any():
             self._grow(ticket, ticket.size + len(chunk))
             chunks.append(chunk)
-        body = b"".join(chunks)
+        body = await asyncio.to_thread(b"".join, chunks) if ticket.size > _LARGE else b"".join(chunks)
         if encoding := request.headers.get("content-encoding", "").strip().lower():
             full = await asyncio.to_thread(_full_size, body, encoding, self._limits.body_mb * _MB)
             self._grow(ticket, max(ticket.size, full))
@@ -88,6 +94,7 @@ class Load:
         others = self._bytes - ticket.size
         if others and others + size > self._limits.memory_mb * _MB:
             raise RefusalError(503, f"the bodies in flight fill {self._limits.memory_mb:g} MB (limits.memory_mb)")
+        self._large += ticket.size <= _LARGE < size
         self._bytes, ticket.size = others + size, size
 
 

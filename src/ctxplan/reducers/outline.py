@@ -17,7 +17,7 @@ from ctxplan.reducers.wrappers import parse_json
 
 _OPENING = re.compile(r'\s*(?:\{\s*"|\[\s*(?:[\[{"]|-?[\d.]+\s*,))')
 _JSON_LINES = re.compile(r"\}\n\{")
-_MOST_ITEMS = 50_000  # of a list are looked at
+_MOST_ITEMS = 20_000  # of a list are looked at
 _NAMING = ("id", "key", "number", "name", "path", "title", "url")
 _STATUS = ("status", "state", "level", "severity", "conclusion", "outcome")
 _BAD = frozenset(["error", "failed", "failure", "fatal", "critical"])

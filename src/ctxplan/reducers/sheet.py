@@ -4,9 +4,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
+from ctxplan.core.pieces import split_lines
 from ctxplan.core.tokens import estimate
 from ctxplan.reducers.encoded import is_encoded_row, without_blobs
 from ctxplan.reducers.signs import SEAM
+from ctxplan.reducers.skim import skim
 from ctxplan.reducers.terminal import plain
 from ctxplan.reducers.types import Origin
 
@@ -23,22 +25,27 @@ class Sheet:
 
     def __init__(self, text: str, budget: int, origin: Origin, first_line: int = 1) -> None:
         self.text = plain(text).removesuffix("\n")
-        self.lines = self.text.split("\n")
+        self.lines = split_lines(self.text)
         self.budget, self.origin, self.first_line = budget, origin, first_line
         self.counted = True  # False for derived text, whose line numbers are not the original's
         self.kept: dict[int, str] = {}
         self.spent = MARKER_TOKENS
-        long_lines = sum(len(line) > _LONG for line in self.lines)
+        long_lines = sum([len(self.lines[index]) > _LONG for index in self._examined])
         self.width = max(100, int(0.8 * budget / max(1, long_lines)))  # tokens for any one line
         self.keep(self.find(SEAM)[:8], 1)
 
     @cached_property
-    def _searched(self) -> str:
-        return "\n" + "\n".join([line[:_LONG] for line in self.lines])
+    def _examined(self) -> Sequence[int]:
+        """The lines that `find` and `distinct` know of."""
+        return skim(self.text, len(self.lines))
 
     @cached_property
-    def _without_digits(self) -> list[bytes]:
-        return self._searched.encode(errors="replace").translate(None, b"0123456789").split(b"\n")[1:]
+    def _searched(self) -> str:
+        return "\n" + "\n".join([self.lines[index][:_LONG] for index in self._examined])
+
+    @cached_property
+    def _without_digits(self) -> dict[int, bytes]:
+        return dict(zip(self._examined, _drop_digits(self._searched).split(b"\n")[1:], strict=True))
 
     @property
     def all(self) -> range:
@@ -55,17 +62,17 @@ class Sheet:
         for match in _matches(pattern, self._searched):
             index += self._searched.count("\n", position, match.start() + 1)
             position = match.start() + 1
-            found[index] = True
+            found[self._examined[index]] = True
         return list(found)
 
     def shape(self, index: int) -> bytes:
         """What a line shares with its repeats: all but numbers and hashes."""
-        return _HASH.sub(b"", self._without_digits[index])
+        return _HASH.sub(b"", _drop_digits(self.lines[index][:_LONG]))
 
     def distinct(self, indexes: Iterable[int]) -> list[int]:
         """The first line of each shape."""
         rough: dict[bytes, int] = {}
-        for index in indexes:
+        for index in filter(self._without_digits.__contains__, indexes):
             rough.setdefault(self._without_digits[index], index)
         firsts: dict[bytes, int] = {}
         for index in rough.values():
@@ -117,6 +124,10 @@ class Sheet:
 
     def _inside_blob(self, index: int) -> bool:
         return index > 0 and is_encoded_row(self.lines[index]) and is_encoded_row(self.lines[index - 1])
+
+
+def _drop_digits(text: str) -> bytes:
+    return text.encode(errors="replace").translate(None, b"0123456789")
 
 
 def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:

@@ -20,6 +20,12 @@ ERROR = re.compile(
     r"|\n(?:E: |E   |npm error|error |Killed|Aborted|not ok |make.{0,9}: \*\*\*|\S+\.go:\d+:\d+: )",
     re.MULTILINE,
 )
+# Every match of ERROR holds one of these, as do most warnings.
+ALARMS = (
+    *("rror", "ERR", "Exception", "FAIL", "FATAL", "CRITICAL", "fatal", "panic", "Segmentation fault"),
+    *("undefined reference", "command not found", "\nE: ", "\nE   ", "\nKilled", "\nAborted", "\nnot ok ", ": ***"),
+    *(".go:", "arning", "WARN"),
+)
 TROUBLE = re.compile(
     r"arning\b|WARN|ailed\b|ailure\b|annot |ould not |nable to |ot found|o such file|denied|refused|imed out"
     r"|rror(?<![\w/.-].rror)s?(?![\w/.-])"

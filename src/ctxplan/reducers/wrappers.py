@@ -79,7 +79,7 @@ def _from_lines(text: str) -> Output:
 
 
 def _from_json(text: str) -> Output | None:
-    if not text.startswith(("{", "[")) or text.count('"') - text.count('\\"') > _FRAME:  # too many strings for a frame
+    if not text.startswith(("{", "[")) or _many_strings(text[:_HUGE]) or _many_strings(text[_HUGE:]):
         return None
     if not (value := parse_json(text)):
         return None
@@ -96,6 +96,11 @@ def _from_json(text: str) -> Output | None:
     if len(before) + len(after) > min(_FRAME, 200 + len(inner)):
         return None  # a record with a text field, not a wrapper
     return Output(inner, Wrapper(before, after, quoted=True))
+
+
+def _many_strings(text: str) -> bool:
+    """Too many for a wrapper."""
+    return text.count('"') - text.count('\\"') > _FRAME
 
 
 def _slots(value: Any) -> list[tuple[dict[str, Any], str]]:

@@ -5,10 +5,12 @@ from typing import Any, TypeVar
 
 import msgspec
 from msgspec.json import encode
+from msgspec.structs import replace
 
 from ctxplan.core.artifacts import Artifact, Refusal
 from ctxplan.core.errors import RefusedError, StoreError
 from ctxplan.core.layout import Splice
+from ctxplan.core.pieces import pieces
 from ctxplan.core.request import Kept
 from ctxplan.core.snapshot import Progress
 from ctxplan.core.trace import Trace
@@ -37,10 +39,17 @@ def label(run_id: str) -> str:
 
 
 def from_artifact(artifact: Artifact, now: float) -> dict[str, Any]:
-    content, keep = encode(artifact), artifact.keep_days * DAY
+    content, keep = _encode_artifact(artifact), artifact.keep_days * DAY
     links = " ".join(sorted(named_in(content) - {artifact.ref})) or None
     stored = {"keep": keep, "expires": now + keep, "links": links, "checksum": zlib.crc32(content), "content": content}
     return {"ref": artifact.ref} | stored
+
+
+def _encode_artifact(artifact: Artifact) -> bytes:
+    """What `encode` gives, with the text in pieces."""
+    # No encoded JSON holds a zero byte, so one marks the text's place.
+    before, after = encode(replace(artifact, text=msgspec.Raw(b"\0"))).split(b"\0")
+    return b"".join([before, b'"', *(encode(piece)[1:-1] for piece in pieces(artifact.text)), b'"', after])
 
 
 def to_artifact(ref: str, found: list[Row]) -> Artifact:
