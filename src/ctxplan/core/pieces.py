@@ -1,20 +1,26 @@
-"""Huge text, a piece at a time. A hash, split or encoding of all of it would hold up every other thread."""
+"""Huge text, a piece at a time. A hash, search, split or encoding of all of it would hold up every other thread."""
 
 from collections.abc import Iterator
 
-PIECE = 1_000_000  # characters
+PIECE = 500_000  # characters
 
 
 def pieces(text: str) -> Iterator[str]:
     return (text[start : start + PIECE] for start in range(0, len(text), PIECE))
 
 
+def line_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where pieces of whole lines start and end. Each but the first starts at a line feed."""
+    start = 0
+    while (end := text.find("\n", start + PIECE)) >= 0:
+        yield start, end
+        start = end
+    yield start, len(text)
+
+
 def split_lines(text: str) -> list[str]:
     """The same as splitting at each line feed."""
     lines: list[str] = []
-    start = 0
-    while (end := text.find("\n", start + PIECE)) >= 0:
-        lines += text[start:end].split("\n")
-        start = end + 1
-    lines += text[start:].split("\n")
+    for start, end in line_spans(text):
+        lines += text[start + 1 if start else 0 : end].split("\n")
     return lines

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
-from ctxplan.core.pieces import split_lines
+from ctxplan.core.pieces import line_spans, split_lines
 from ctxplan.core.tokens import estimate
 from ctxplan.reducers.encoded import is_encoded_row, without_blobs
 from ctxplan.reducers.signs import SEAM
@@ -14,7 +14,6 @@ from ctxplan.reducers.types import Origin
 
 MARKER_TOKENS = 10
 _LONG = 400  # patterns see this much of a line
-_STRIDE = 500_000  # characters searched at a time, since a search holds up every other thread
 _HASH = re.compile(rb"\b[a-f-]{3,}\b")
 
 Describe = Callable[[int, int], str]
@@ -26,6 +25,7 @@ class Sheet:
     def __init__(self, text: str, budget: int, origin: Origin, first_line: int = 1) -> None:
         self.text = plain(text).removesuffix("\n")
         self.lines = split_lines(self.text)
+        self._examined = skim(self.text, len(self.lines))  # the lines that `find` and `distinct` know of
         self.budget, self.origin, self.first_line = budget, origin, first_line
         self.counted = True  # False for derived text, whose line numbers are not the original's
         self.kept: dict[int, str] = {}
@@ -33,11 +33,6 @@ class Sheet:
         long_lines = sum([len(self.lines[index]) > _LONG for index in self._examined])
         self.width = max(100, int(0.8 * budget / max(1, long_lines)))  # tokens for any one line
         self.keep(self.find(SEAM)[:8], 1)
-
-    @cached_property
-    def _examined(self) -> Sequence[int]:
-        """The lines that `find` and `distinct` know of."""
-        return skim(self.text, len(self.lines))
 
     @cached_property
     def _searched(self) -> str:
@@ -75,8 +70,8 @@ class Sheet:
         for index in filter(self._without_digits.__contains__, indexes):
             rough.setdefault(self._without_digits[index], index)
         firsts: dict[bytes, int] = {}
-        for index in rough.values():
-            firsts.setdefault(self.shape(index), index)
+        for line, index in rough.items():
+            firsts.setdefault(_HASH.sub(b"", line), index)
         return list(firsts.values())
 
     def unrepeated(self, indexes: range) -> list[int]:
@@ -131,11 +126,8 @@ def _drop_digits(text: str) -> bytes:
 
 
 def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
-    start = 0
-    while (end := text.find("\n", start + _STRIDE)) > 0:
+    for start, end in line_spans(text):
         yield from pattern.finditer(text, start, end)
-        start = end
-    yield from pattern.finditer(text, start)
 
 
 def clip(line: str, tokens: int) -> str:

@@ -79,7 +79,7 @@ def _from_lines(text: str) -> Output:
 
 
 def _from_json(text: str) -> Output | None:
-    if not text.startswith(("{", "[")) or _many_strings(text[:_HUGE]) or _many_strings(text[_HUGE:]):
+    if not text.startswith(("{", "[")) or _many_strings(text[:_HUGE]) or _many_strings(text):
         return None
     if not (value := parse_json(text)):
         return None
@@ -99,7 +99,7 @@ def _from_json(text: str) -> Output | None:
 
 
 def _many_strings(text: str) -> bool:
-    """Too many for a wrapper."""
+    """Too many for a wrapper. The start of a huge text is often enough to tell."""
     return text.count('"') - text.count('\\"') > _FRAME
 
 
